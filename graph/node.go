@@ -1,0 +1,218 @@
+package graph
+
+import (
+	"math"
+	"sync/atomic"
+
+	"github.com/lullgraph/lull/internal/fault"
+	"github.com/lullgraph/lull/internal/flat"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// Node is one tensor: an operation on other nodes, stored data, or an error.
+// What its methods return never changes; the rest is guarded by its domain.
+type Node struct {
+	// Read atomically, without the lock, by the operations that use the node.
+	oldest int64 // Graph.stored at its oldest uncut operation
+	born   int64 // Graph.stored at its creation
+
+	seq     uint64 // creation order, so greater than every ancestor's
+	scalar  uint64
+	stamp   uint64 // the lowest seq of any cut above it; 0 if there is none
+	visit   uint64 // see walk
+	checked uint64 // see verify
+
+	graph *Graph
+	shape []int
+	in    [2]*Node // a binary operation with no second input uses scalar
+	more  *extra
+	hold  *hold
+	buf   *store
+
+	depth int32 // of its uncut history; atomic, as oldest is
+	op    prim.Op
+	dtype prim.DType
+	runs  uint8 // computations so far, saturating
+}
+
+// extra is what most nodes do without.
+type extra struct {
+	attr   []int
+	rest   []*Node // inputs after the second
+	check  flat.Check
+	err    error
+	pinned []*store // what a Var's first value needs until it is computed
+}
+
+// store is a buffer, which several nodes may share.
+type store struct {
+	flat.Buffer
+	maker *Commit // fills it, and has not yet succeeded
+}
+
+// ageless is the oldest operation of a node that has none.
+const ageless = math.MaxInt64
+
+var sequence atomic.Uint64
+
+// Failed returns a node that carries err.
+func Failed(err error) *Node { return &Node{more: &extra{err: err}} }
+
+// Apply returns a node for a primitive. The caller has checked the operands,
+// and never changes shape or attr afterwards.
+func (g *Graph) Apply(op prim.Op, dtype prim.DType, shape, attr []int, scalar uint64, in ...*Node) *Node {
+	n := &Node{graph: g, op: op, dtype: dtype, shape: shape, scalar: scalar, born: g.stored.Load(), oldest: ageless}
+	if attr != nil || len(in) > len(n.in) {
+		n.more = &extra{attr: attr}
+	}
+	for i, input := range in {
+		if input.outgrown() {
+			if err := input.flush(); err != nil {
+				return Failed(fault.Here().Wrap(op.String(), err))
+			}
+		}
+		if i < len(n.in) {
+			n.in[i] = input
+		} else {
+			n.more.rest = append(n.more.rest, input)
+		}
+	}
+	switch op {
+	case prim.Transfer:
+		g.share()
+		in[0].graph.share()
+	case prim.Check:
+		n.more.check.Site = fault.Here()
+	}
+	n.depth, n.oldest = n.measure()
+	n.seq = sequence.Add(1)
+	return n
+}
+
+// Check returns Int64 indices wrapped into [0, size). One outside [-size, size)
+// fails the commit, with an error that names op and the caller's line.
+func (n *Node) Check(op string, size int) *Node {
+	c := n.graph.Apply(prim.Check, n.dtype, n.shape, []int{size}, 0, n)
+	c.more.check.Op = op
+	return c
+}
+
+// Upload returns a node that has one hold on a copy of data.
+func (g *Graph) Upload(dtype prim.DType, shape []int, data []byte) (*Node, error) {
+	if err := g.runner.Enter(); err != nil {
+		return nil, err
+	}
+	defer g.runner.Leave()
+	s := &store{}
+	s.Size = len(data)
+	if err := g.runner.Upload(&s.Buffer, data); err != nil {
+		return nil, err
+	}
+	g.age(len(data))
+	n := g.leaf(dtype, shape, s)
+	n.hold.count = 1
+	return n, nil
+}
+
+// leaf returns a node with no history that owns s, if there is one.
+func (g *Graph) leaf(dtype prim.DType, shape []int, s *store) *Node {
+	n := g.Apply(prim.Input, dtype, shape, nil, 0)
+	n.hold = &hold{holdState: holdState{cut: true}, low: n.seq}
+	if s != nil {
+		n.attach(s)
+	}
+	return n
+}
+
+func (n *Node) attach(s *store) {
+	s.Retain()
+	n.buf = s
+}
+
+func (n *Node) detach() {
+	if n.buf != nil {
+		n.buf.Release()
+		n.buf = nil
+	}
+}
+
+// Graph returns the graph that n belongs to, and nil for an error.
+func (n *Node) Graph() *Graph { return n.graph }
+
+// DType returns the type of n's elements.
+func (n *Node) DType() prim.DType { return n.dtype }
+
+// Shape returns n's shape, which the caller must not change.
+func (n *Node) Shape() []int { return n.shape }
+
+// Failure returns the error that n was made with, if any.
+func (n *Node) Failure() error {
+	if n.graph != nil {
+		return nil
+	}
+	return n.more.err
+}
+
+// Err returns why n cannot be read, if that is known without computing it.
+func (n *Node) Err() error {
+	if err := n.Failure(); err != nil {
+		return err
+	}
+	if n.graph.runner.Closed() {
+		return fault.ErrClosed
+	}
+	d := n.graph.lock()
+	defer d.Unlock()
+	if h := d.verify(n); h != nil {
+		return h.gone
+	}
+	return nil
+}
+
+func (n *Node) bytes() int { return prim.Count(n.shape) * n.dtype.Size() }
+
+func (n *Node) attr() []int {
+	if n.more == nil {
+		return nil
+	}
+	return n.more.attr
+}
+
+// input returns n's i-th input, and nil after the last.
+func (n *Node) input(i int) *Node {
+	if i < len(n.in) {
+		return n.in[i]
+	}
+	if i -= len(n.in); n.more != nil && i < len(n.more.rest) {
+		return n.more.rest[i]
+	}
+	return nil
+}
+
+// inputs iterates over n's inputs.
+func (n *Node) inputs(yield func(*Node) bool) {
+	for i := 0; ; i++ {
+		if in := n.input(i); in == nil || !yield(in) {
+			return
+		}
+	}
+}
+
+// base returns the node whose row-major bytes are n's.
+func (n *Node) base() *Node {
+	for n.buf == nil && (n.op == prim.Reshape || n.op == prim.Detach) {
+		n = n.in[0]
+	}
+	return n
+}
+
+// forget drops n's inputs, so that the collector can have them.
+func (n *Node) forget() {
+	n.in = [2]*Node{}
+	if n.more != nil {
+		for _, s := range n.more.pinned {
+			s.Release()
+		}
+		n.more.rest, n.more.pinned = nil, nil
+	}
+}

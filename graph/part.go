@@ -1,0 +1,133 @@
+package graph
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/lullgraph/lull/internal/flat"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// part is a commit's work on one device between transfers. Most commits have
+// one part.
+type part struct {
+	graph     *Graph
+	level     int32
+	transfers []transfer // arrive before the program runs
+	nodes     []*Node
+	program   flat.Program
+}
+
+type transfer struct {
+	from result
+	to   *store
+}
+
+var spareParts = sync.Pool{New: func() any { return new(part) }}
+
+func (p *part) recycle() {
+	if cap(p.nodes) > scratchLimit {
+		return
+	}
+	p.program.Reset()
+	clear(p.nodes)
+	*p = part{program: p.program, nodes: p.nodes[:0]}
+	spareParts.Put(p)
+}
+
+func (p *part) run(ctx context.Context) error {
+	for _, t := range p.transfers {
+		if err := p.graph.runner.Upload(&t.to.Buffer, t.from.graph.runner.Host(&t.from.store.Buffer)); err != nil {
+			return err
+		}
+	}
+	return p.graph.runner.Run(ctx, &p.program)
+}
+
+// partFor returns the part of the given device and level. Parts stay sorted by
+// level, which is the order in which they run.
+func (b *builder) partFor(g *Graph, level int32) *part {
+	i, _ := slices.BinarySearchFunc(b.parts, level, func(p *part, level int32) int { return cmp.Compare(p.level, level) })
+	for ; i < len(b.parts) && b.parts[i].level == level; i++ {
+		if b.parts[i].graph == g {
+			return b.parts[i]
+		}
+	}
+	p := spareParts.Get().(*part)
+	p.graph, p.level = g, level
+	b.parts = slices.Insert(b.parts, i, p)
+	return p
+}
+
+// emit divides the computed nodes into parts and writes their programs.
+func (b *builder) emit() {
+	var p *part
+	for i, n := range b.order {
+		note := &b.notes[i]
+		if !note.computed {
+			continue
+		}
+		if len(b.graphs) > 1 {
+			for in := range n.inputs {
+				note.level = max(note.level, b.note(in).level)
+			}
+			if n.op == prim.Transfer {
+				note.level++
+			}
+		}
+		if p == nil || p.graph != n.graph || p.level != note.level {
+			p = b.partFor(n.graph, note.level)
+		}
+		if n.op == prim.Transfer {
+			p.transfers = append(p.transfers, transfer{result{n.in[0].graph, b.storeOf(n.in[0])}, b.storeOf(n)})
+		} else {
+			p.nodes = append(p.nodes, n)
+		}
+	}
+	// A read waits for its device even if there is nothing to compute.
+	for _, r := range b.reads {
+		if !slices.ContainsFunc(b.parts, func(p *part) bool { return p.graph == r.graph }) {
+			b.partFor(r.graph, 0)
+		}
+	}
+	// Later parts go first, because they decide what earlier ones must store.
+	for _, p := range slices.Backward(b.parts) {
+		b.write(p)
+	}
+}
+
+func (b *builder) write(p *part) {
+	in := make([]int, 0, 4)
+	for _, n := range p.nodes {
+		in = in[:0]
+		for input := range n.inputs {
+			in = append(in, b.operand(p, input))
+		}
+		if len(in) == 1 && n.op.Info().Arity == 2 {
+			in = append(in, p.program.Add(prim.Const, n.in[0].dtype, nil, nil, nil, n.scalar))
+		}
+		if n.op == prim.Check {
+			p.program.Checks = append(p.program.Checks, n.more.check)
+		}
+		note := b.note(n)
+		note.part, note.at = p, p.program.Add(n.op, n.dtype, n.shape, in, n.attr(), n.scalar)
+	}
+	for _, n := range p.nodes {
+		if note := b.note(n); note.store != nil {
+			p.program.Output(note.at, &note.store.Buffer)
+		}
+	}
+}
+
+// operand returns n's position in p's program. What p does not compute is an
+// input to it.
+func (b *builder) operand(p *part, n *Node) int {
+	note := b.note(n)
+	if note.part != p {
+		p.program.Inputs = append(p.program.Inputs, &b.storeOf(n).Buffer)
+		note.part, note.at = p, p.program.Add(prim.Input, n.dtype, n.shape, nil, nil, 0)
+	}
+	return note.at
+}

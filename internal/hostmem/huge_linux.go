@@ -1,0 +1,6 @@
+package hostmem
+
+import "golang.org/x/sys/unix"
+
+// adviseHuge is only advice: a kernel without huge pages refuses it.
+func adviseHuge(b []byte) { _ = unix.Madvise(b, unix.MADV_HUGEPAGE) }

@@ -1,0 +1,240 @@
+// Package pool is a best-fit allocator that splits and coalesces blocks of
+// large segments. It never touches the memory, so it serves any kind.
+package pool
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/google/btree"
+
+	"github.com/lullgraph/lull/internal/fault"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// Align is the alignment of every block: a cache line, and the widest vector.
+const Align = 64
+
+const (
+	// segmentUnit is the size of a huge page; segments are multiples of it.
+	segmentUnit = 2 << 20
+	// slack is how much memory may be cached, or be in use by dropped tensors,
+	// before the pool does anything about it.
+	slack = 64 << 20
+)
+
+// Source supplies segments.
+type Source interface {
+	// Map returns size bytes at an address that is a multiple of Align.
+	Map(size int) (addr uintptr, unmap func(), err error)
+}
+
+// Block is allocated memory.
+type Block struct {
+	Addr       uintptr
+	size       int // what it occupies
+	asked      int // what was asked for; 0 while it is free
+	prev, next *Block
+	segment    *segment
+}
+
+type segment struct {
+	size  int
+	unmap func()
+}
+
+// Stats counts a pool's memory.
+type Stats struct {
+	Live, Peak int64 // bytes in use, as they were asked for
+	Reserved   int64 // bytes mapped
+	Maps       int64 // segments ever mapped
+}
+
+// Pool hands out blocks up to a limit. It is safe for concurrent use.
+type Pool struct {
+	source Source
+	limit  int64
+	exact  bool
+
+	mu        sync.Mutex
+	free      *btree.BTreeG[*Block] // by size, then address
+	segments  map[*segment]struct{} // nil once closed
+	stats     Stats
+	collectAt int64 // the live bytes past which growing waits for a collection
+}
+
+// New returns a pool that keeps at most limit bytes in use. With exact, each
+// block is a segment of just its size, and nothing is reused.
+func New(source Source, limit int64, exact bool) *Pool {
+	return &Pool{
+		source: source, limit: limit, exact: exact, collectAt: slack,
+		segments: map[*segment]struct{}{},
+		free: btree.NewG(8, func(a, b *Block) bool {
+			return a.size < b.size || a.size == b.size && a.Addr < b.Addr
+		}),
+	}
+}
+
+// Alloc returns a block of size bytes, which must be positive.
+func (p *Pool) Alloc(size int) (*Block, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	b := p.reuse(size)
+	if wanted := p.stats.Live + int64(size); b == nil && int64(size) <= p.limit && wanted > min(p.collectAt, p.limit) {
+		if p.stats.Live > 0 {
+			p.mu.Unlock()
+			collect()
+			p.mu.Lock()
+		}
+		p.collectAt = 2*(p.stats.Live+int64(size)) + slack
+		b = p.reuse(size)
+	}
+	if b == nil {
+		var err error
+		if b, err = p.grow(size); err != nil {
+			return nil, err
+		}
+	}
+	b.asked = size
+	p.stats.Live += int64(size)
+	p.stats.Peak = max(p.stats.Peak, p.stats.Live)
+	return b, nil
+}
+
+// reuse takes the smallest free block that fits, or returns nil.
+func (p *Pool) reuse(size int) (found *Block) {
+	if p.stats.Live+int64(size) > p.limit {
+		return nil
+	}
+	p.free.AscendGreaterOrEqual(&Block{size: size}, func(b *Block) bool {
+		// A small block must not pin a large segment.
+		if size >= segmentUnit/2 || b.segment.size == segmentUnit {
+			found = b
+		}
+		return found == nil && b.size <= segmentUnit
+	})
+	if found != nil {
+		p.free.Delete(found)
+		p.split(found, size)
+	}
+	return found
+}
+
+// split frees what b has beyond size bytes.
+func (p *Pool) split(b *Block, size int) {
+	size = prim.RoundUp(size, Align)
+	if b.size <= size {
+		return
+	}
+	rest := &Block{Addr: b.Addr + uintptr(size), size: b.size - size, prev: b, next: b.next, segment: b.segment}
+	if b.next != nil {
+		b.next.prev = rest
+	}
+	b.size, b.next = size, rest
+	p.free.ReplaceOrInsert(rest)
+}
+
+// grow maps a segment for a block that nothing cached could hold.
+func (p *Pool) grow(size int) (*Block, error) {
+	wanted := p.stats.Live + int64(size)
+	switch {
+	case p.segments == nil:
+		return nil, fault.ErrClosed
+	case wanted > p.limit:
+		return nil, fmt.Errorf("%w: %d bytes are needed, with %d of the device's limit of %d in use",
+			fault.ErrOutOfMemory, size, p.stats.Live, p.limit)
+	}
+	s := &segment{size: size}
+	if !p.exact {
+		s.size = prim.RoundUp(size, segmentUnit)
+	}
+	p.trim(min(2*max(wanted, p.stats.Peak)+slack, p.limit) - int64(s.size))
+	addr, unmap, err := p.source.Map(s.size)
+	if err != nil {
+		p.trim(0)
+		if addr, unmap, err = p.source.Map(s.size); err != nil {
+			return nil, fmt.Errorf("%w: %d bytes were refused: %w", fault.ErrOutOfMemory, size, err)
+		}
+	}
+	s.unmap = unmap
+	p.segments[s] = struct{}{}
+	p.stats.Reserved += int64(s.size)
+	p.stats.Maps++
+	b := &Block{Addr: addr, size: s.size, segment: s}
+	p.split(b, size)
+	return b, nil
+}
+
+// trim unmaps unused segments, smallest first, until at most target bytes are
+// reserved or none is left.
+func (p *Pool) trim(target int64) {
+	var unused []*Block
+	reserved := p.stats.Reserved
+	p.free.AscendGreaterOrEqual(&Block{size: segmentUnit}, func(b *Block) bool {
+		if reserved > target && b.size == b.segment.size {
+			unused = append(unused, b)
+			reserved -= int64(b.size)
+		}
+		return reserved > target
+	})
+	for _, b := range unused {
+		p.free.Delete(b)
+		p.drop(b.segment)
+	}
+}
+
+func (p *Pool) drop(s *segment) {
+	s.unmap()
+	delete(p.segments, s)
+	p.stats.Reserved -= int64(s.size)
+}
+
+// Free takes back a block that no work uses any more.
+func (p *Pool) Free(b *Block) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.segments == nil {
+		return
+	}
+	p.stats.Live -= int64(b.asked)
+	b.asked = 0
+	if p.exact {
+		p.drop(b.segment)
+		return
+	}
+	if next := b.next; next != nil && next.asked == 0 {
+		p.free.Delete(next)
+		b.absorbNext()
+	}
+	if prev := b.prev; prev != nil && prev.asked == 0 {
+		p.free.Delete(prev)
+		prev.absorbNext()
+		b = prev
+	}
+	p.free.ReplaceOrInsert(b)
+}
+
+func (b *Block) absorbNext() {
+	b.size += b.next.size
+	if b.next = b.next.next; b.next != nil {
+		b.next.prev = b
+	}
+}
+
+// Stats returns the pool's counters.
+func (p *Pool) Stats() Stats {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.stats
+}
+
+// Close unmaps everything. Blocks may still be freed, to no effect.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for s := range p.segments {
+		p.drop(s)
+	}
+	p.segments, p.stats.Live = nil, 0
+	p.free.Clear(false)
+}

@@ -1,0 +1,210 @@
+package prim
+
+import "math"
+
+// Op is a primitive operation. Everything in package ops is composed of these.
+type Op uint8
+
+// The primitives. "Attr" is a node's list of integers, which is part of a
+// plan's key; its "scalar" is not, so changing that compiles nothing.
+const (
+	Invalid Op = iota
+
+	Input  // stored data
+	Const  // the scalar, at every position
+	Lit    // as Const, but the value is part of the key
+	Iota   // 0, 1, 2, … in row-major order
+	Random // Threefry-2x32-20 of the position, keyed by the scalar
+
+	Neg
+	Abs
+	Sqrt
+	Exp
+	Log
+	Sin
+	Cos
+	Tanh
+	Erf
+	Sigmoid
+	Relu
+	Floor
+	Not
+	Cast
+
+	Add
+	Sub
+	Mul
+	Div
+	FloorDiv
+	Mod
+	Pow
+	Maximum
+	Minimum
+	And
+	Or
+	Xor
+	Eq
+	Ne
+	Lt
+	Le
+	Gt
+	Ge
+	Where
+
+	Reshape // also the identity
+	Detach  // an identity that gradients do not cross
+	Permute // attr: the source axis of each axis
+	Expand
+	Slice // attr: axis; scalar: start
+	Flip  // attr: axes
+
+	Sum // attr: axes, ascending, which are dropped
+	Prod
+	Max
+	Min
+
+	CumSum   // attr: axis
+	MatMul   // operands of equal rank, at least 2; batch axes broadcast
+	Check    // attr: n; wraps negative indices and fails the run on one outside [-n, n)
+	Gather   // (x, index); attr: axis; the other axes broadcast
+	Scatter  // (base, index, update): adds what Gather would have taken
+	Update   // (base, update); attr: axis; scalar: start
+	Concat   // attr: axis
+	Transfer // the input, which is on another device
+
+	numOps
+)
+
+// Class groups the primitives that the scheduler treats alike.
+type Class uint8
+
+// The classes.
+const (
+	Source Class = iota
+	Map          // element-wise, with broadcasting
+	View         // index arithmetic
+	Reduce
+	Other // needs its operands or its result in memory
+)
+
+// Types is a set of element types.
+type Types uint16
+
+// The sets of types that primitives accept.
+const (
+	Floats   Types = 1<<Float16 | 1<<BFloat16 | 1<<Float32 | 1<<Float64
+	Integers Types = 1<<(Uint64+1) - 1<<Int8
+	Numbers        = Floats | Integers
+	Bitwise        = Integers | 1<<Bool
+	AnyType        = Numbers | 1<<Bool
+)
+
+// Has reports whether d is in the set.
+func (t Types) Has(d DType) bool { return t&(1<<d) != 0 }
+
+// Info describes a primitive.
+type Info struct {
+	Name    string
+	Class   Class
+	Arity   int   // -1: any number
+	Accepts Types // of the operands that carry values
+	Scalar  bool  // takes a run-time scalar
+}
+
+var table = [numOps]Info{
+	Input:  {"Input", Source, 0, AnyType, false},
+	Const:  {"Const", Source, 0, AnyType, true},
+	Lit:    {"Lit", Source, 0, AnyType, false},
+	Iota:   {"Iota", Source, 0, 1<<Int32 | 1<<Int64, false},
+	Random: {"Random", Source, 0, 1<<Uint32 | 1<<Uint64, true},
+
+	Neg:     {"Neg", Map, 1, Numbers, false},
+	Abs:     {"Abs", Map, 1, AnyType, false},
+	Sqrt:    {"Sqrt", Map, 1, Floats, false},
+	Exp:     {"Exp", Map, 1, Floats, false},
+	Log:     {"Log", Map, 1, Floats, false},
+	Sin:     {"Sin", Map, 1, Floats, false},
+	Cos:     {"Cos", Map, 1, Floats, false},
+	Tanh:    {"Tanh", Map, 1, Floats, false},
+	Erf:     {"Erf", Map, 1, Floats, false},
+	Sigmoid: {"Sigmoid", Map, 1, Floats, false},
+	Relu:    {"Relu", Map, 1, Numbers, false},
+	Floor:   {"Floor", Map, 1, AnyType, false},
+	Not:     {"Not", Map, 1, Bitwise, false},
+	Cast:    {"Cast", Map, 1, AnyType, false},
+
+	Add:      {"Add", Map, 2, AnyType, false},
+	Sub:      {"Sub", Map, 2, Numbers, false},
+	Mul:      {"Mul", Map, 2, AnyType, false},
+	Div:      {"Div", Map, 2, Floats, false},
+	FloorDiv: {"FloorDiv", Map, 2, Numbers, false},
+	Mod:      {"Mod", Map, 2, Numbers, false},
+	Pow:      {"Pow", Map, 2, Numbers, false},
+	Maximum:  {"Maximum", Map, 2, AnyType, false},
+	Minimum:  {"Minimum", Map, 2, AnyType, false},
+	And:      {"And", Map, 2, Bitwise, false},
+	Or:       {"Or", Map, 2, Bitwise, false},
+	Xor:      {"Xor", Map, 2, Bitwise, false},
+	Eq:       {"Eq", Map, 2, AnyType, false},
+	Ne:       {"Ne", Map, 2, AnyType, false},
+	Lt:       {"Lt", Map, 2, AnyType, false},
+	Le:       {"Le", Map, 2, AnyType, false},
+	Gt:       {"Gt", Map, 2, AnyType, false},
+	Ge:       {"Ge", Map, 2, AnyType, false},
+	Where:    {"Where", Map, 3, AnyType, false},
+
+	Reshape: {"Reshape", View, 1, AnyType, false},
+	Detach:  {"Detach", View, 1, AnyType, false},
+	Permute: {"Permute", View, 1, AnyType, false},
+	Expand:  {"Expand", View, 1, AnyType, false},
+	Slice:   {"Slice", View, 1, AnyType, true},
+	Flip:    {"Flip", View, 1, AnyType, false},
+
+	Sum:  {"Sum", Reduce, 1, AnyType, false},
+	Prod: {"Prod", Reduce, 1, AnyType, false},
+	Max:  {"Max", Reduce, 1, AnyType, false},
+	Min:  {"Min", Reduce, 1, AnyType, false},
+
+	CumSum:   {"CumSum", Other, 1, AnyType, false},
+	MatMul:   {"MatMul", Other, 2, AnyType, false},
+	Check:    {"Check", Other, 1, 1 << Int64, false},
+	Gather:   {"Gather", Other, 2, AnyType, false},
+	Scatter:  {"Scatter", Other, 3, AnyType, false},
+	Update:   {"Update", Other, 2, AnyType, true},
+	Concat:   {"Concat", Other, -1, AnyType, false},
+	Transfer: {"Transfer", Other, 1, AnyType, false},
+}
+
+// Info returns op's row of the table.
+func (op Op) Info() *Info { return &table[op] }
+
+// Class returns op's class.
+func (op Op) Class() Class { return table[op].Class }
+
+func (op Op) String() string { return table[op].Name }
+
+// Compares reports whether op gives Bool whatever its operands are.
+func (op Op) Compares() bool { return op >= Eq && op <= Ge }
+
+// Combiner returns the element-wise operation that a reduction repeats.
+func (op Op) Combiner() Op {
+	return [...]Op{Add, Mul, Maximum, Minimum}[op-Sum]
+}
+
+// Identity returns the scalar from which a reduction of type d starts.
+func (op Op) Identity(d DType) uint64 {
+	lo, hi := d.Range()
+	switch {
+	case op == Sum:
+		return 0
+	case op == Prod:
+		return d.Exact(1)
+	case op == Max && d.IsFloat():
+		return d.Exact(math.Inf(-1))
+	case op == Max:
+		return uint64(lo)
+	case d.IsFloat():
+		return d.Exact(math.Inf(1))
+	}
+	return hi
+}
