@@ -1,0 +1,196 @@
+// Package kernel is the loop IR that package sched produces and the back ends
+// compile.
+package kernel
+
+import (
+	"slices"
+
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// Kernel is one launch. Its stages begin with the same Shared axes. A back end
+// cuts those into tiles of any size, and runs all the stages on each tile, in
+// order. Tiles are independent. When the last has ended, the small stages of
+// Tail run once, in order.
+type Kernel struct {
+	Shared []int
+	Stages []*Stage
+	Tail   []*Stage
+	// Locals are the buffers that never leave a tile, and so have no address.
+	// Their accesses have stride 0 on the shared axes.
+	Locals []Local
+}
+
+// Local is a buffer with Row elements for each point of a tile.
+type Local struct {
+	Buffer int
+	Row    int
+}
+
+// Buffer is a flat array. A plan numbers its buffers, for all of its kernels.
+type Buffer struct {
+	DType prim.DType
+	Len   int
+}
+
+// Bytes returns the size of the buffer.
+func (b Buffer) Bytes() int { return b.Len * b.DType.Size() }
+
+// Kind says how a stage's values and stores are to be read.
+type Kind uint8
+
+// The kinds of stage.
+const (
+	// Loop computes its values at every point, and stores or reduces some.
+	Loop Kind = iota
+	// MatMul has axes (batch…, m, n, k), and sums the product of two loads over k.
+	MatMul
+	// Scan stores the running sum of a load along its last axis.
+	Scan
+	// Check stores its last value, a prim.Check, or fails the run.
+	Check
+	// Scatter adds its second load to what it stores, displaced by Stride times
+	// its first. The axes after the parallel ones run in order.
+	Scatter
+)
+
+// Stage is a nest of loops.
+type Stage struct {
+	Kind     Kind
+	Extents  []int
+	Accesses []Access
+	Values   []Value
+	Stores   []Store
+	// Parallel is the number of leading axes whose points write different
+	// elements. A Loop has at most one more, which it reduces.
+	Parallel int
+	// Lane is the axis of a Loop along which neighbours are best computed
+	// together, or -1 if it has no axes.
+	Lane int
+}
+
+// Value is one scalar operation. It is comparable, and unused fields are zero.
+//
+//	Input           loads At
+//	Gather          loads At, displaced by Imm times In[0]
+//	Iota            is the position that At gives
+//	Random          hashes that position, keyed by run-time scalar Imm; In[0]
+//	                is 1 if positions may need more than 32 bits
+//	Const           is run-time scalar Imm
+//	Lit             is Imm
+//	Check           wraps In[0] into [0, Imm), or fails check number In[1]
+//	a Map primitive applies to In
+type Value struct {
+	Op    prim.Op
+	DType prim.DType
+	In    [3]int // positions of earlier values
+	At    int    // position in Accesses
+	Imm   uint64
+}
+
+// Inputs returns the positions of the values that v is computed from.
+func (v *Value) Inputs() []int {
+	if v.Op == prim.Gather {
+		return v.In[:1]
+	}
+	return v.In[:v.Op.Info().Arity]
+}
+
+// Loads reports whether v reads a buffer.
+func (v *Value) Loads() bool { return v.Op == prim.Input || v.Op == prim.Gather }
+
+// Indexed reports whether v has an access.
+func (v *Value) Indexed() bool { return v.Loads() || v.Op == prim.Iota || v.Op == prim.Random }
+
+// Store writes a value.
+type Store struct {
+	At, Value int
+	// Reduce, if set, combines the points that have the same address. All the
+	// reducing stores of a stage reduce the same axes.
+	Reduce prim.Op
+	Stride int // of a Scatter
+}
+
+// NoBuffer is the Buffer of an access that only numbers positions.
+const NoBuffer = -1
+
+// Access gives each point of a stage a position, in elements.
+type Access struct {
+	Buffer  int
+	Offset  int
+	Strides []int // one for each axis
+	Shifts  []Shift
+}
+
+// Shift displaces an access by a run-time scalar times a stride.
+type Shift struct{ Scalar, Stride int }
+
+// Equal reports whether a and b name the same element at every point.
+func (a *Access) Equal(b *Access) bool {
+	return a.Buffer == b.Buffer && a.Offset == b.Offset && slices.Equal(a.Strides, b.Strides) && slices.Equal(a.Shifts, b.Shifts)
+}
+
+// Span returns the least and greatest position, without shifts, over the axes
+// from first on.
+func (a *Access) Span(extents []int, first int) (lo, hi int) {
+	lo, hi = a.Offset, a.Offset
+	for axis := first; axis < len(extents); axis++ {
+		reach := a.Strides[axis] * (extents[axis] - 1)
+		lo, hi = lo+min(reach, 0), hi+max(reach, 0)
+	}
+	return lo, hi
+}
+
+// Reducer returns the access of a reducing store, or nil if s has none.
+func (s *Stage) Reducer() *Access {
+	for _, st := range s.Stores {
+		if st.Reduce != prim.Invalid {
+			return &s.Accesses[st.At]
+		}
+	}
+	return nil
+}
+
+// Reduces reports whether s reduces an axis.
+func (s *Stage) Reduces(axis int) bool {
+	a := s.Reducer()
+	return a != nil && a.Strides[axis] == 0
+}
+
+// Points returns the number of points on the axes from first on. It is a float
+// because a product of matrices may have more than an int holds.
+func (s *Stage) Points(first int) float64 {
+	n := 1.0
+	for _, extent := range s.Extents[first:] {
+		n *= float64(extent)
+	}
+	return n
+}
+
+// Cost returns the work at one point, in the units of OpCost.
+func (s *Stage) Cost() int {
+	cost := len(s.Stores)
+	for i := range s.Values {
+		cost += OpCost(s.Values[i].Op)
+	}
+	return cost
+}
+
+// OpCost returns roughly how many vector instructions an operation takes.
+func OpCost(op prim.Op) int {
+	switch op {
+	case prim.Const, prim.Lit:
+		return 0
+	case prim.Div, prim.Sqrt:
+		return 4
+	case prim.Gather:
+		return 8
+	case prim.Exp, prim.Log, prim.Sin, prim.Cos, prim.Tanh, prim.Sigmoid, prim.FloorDiv, prim.Mod:
+		return 20
+	case prim.Erf:
+		return 40
+	case prim.Pow, prim.Random:
+		return 100
+	}
+	return 1
+}

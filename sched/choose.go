@@ -1,0 +1,146 @@
+package sched
+
+import (
+	"slices"
+
+	"github.com/lullgraph/lull/internal/flat"
+	"github.com/lullgraph/lull/internal/kernel"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// inlined describes what a use of an instruction computes in place.
+type inlined struct {
+	cost  int
+	views int     // the longest chain of views that ends here
+	reads float64 // bytes of the stored values that it starts from
+	// flat says that it can be computed from a row-major position alone, with no
+	// division. Only such a value can have its axes merged by a Reshape.
+	flat bool
+}
+
+// chooseStored decides which instructions get a buffer. The rest are computed
+// where they are used. It stores generously, because merge later removes a
+// buffer whose users all walk the same points as its maker.
+func (p *planner) chooseStored() {
+	p.stored = make([]bool, len(p.instrs))
+	for _, at := range p.outputs {
+		p.stored[at] = true
+	}
+	for i := range p.instrs {
+		p.storeOperands(i)
+	}
+	demand := p.demand()
+	uses := make([]inlined, len(p.instrs))
+	load := func(i int) {
+		p.stored[i] = true
+		uses[i] = inlined{cost: 1, reads: float64(p.bufferOf(i).Bytes()), flat: true}
+	}
+	for i := range p.instrs {
+		in := &p.instrs[i]
+		if in.Op == prim.Reshape && !uses[in.In[0]].flat && mergesAxes(p.instrs[in.In[0]].Shape, in.Shape) {
+			load(in.In[0])
+		}
+		use := p.inline(in, uses)
+		repeated := in.Op.Class() != prim.View && demand[i] > float64(prim.Count(in.Shape))
+		uses[i] = use
+		if p.stored[i] || use.cost > maxCost || use.views > maxViews || repeated && !worthRecomputing(use.cost, use.reads, p.bufferOf(i)) {
+			load(i)
+		}
+	}
+}
+
+func (p *planner) bufferOf(i int) kernel.Buffer {
+	return kernel.Buffer{DType: p.instrs[i].DType, Len: prim.Count(p.instrs[i].Shape)}
+}
+
+// storeOperands marks what instruction i cannot do without in memory.
+func (p *planner) storeOperands(i int) {
+	in := &p.instrs[i]
+	underViews := func(operands ...int) {
+		for _, at := range operands {
+			for n := 0; n <= maxViews && p.instrs[at].Op.Class() == prim.View && !p.stored[at]; n++ {
+				at = p.instrs[at].In[0]
+			}
+			p.stored[at] = true
+		}
+	}
+	switch in.Op {
+	case prim.Gather:
+		underViews(in.In[0])
+		return
+	case prim.MatMul, prim.CumSum, prim.Check:
+		underViews(in.In...)
+	case prim.Scatter:
+		underViews(in.In[1:]...)
+	}
+	if class := in.Op.Class(); in.Op == prim.Input || class == prim.Other || class == prim.Reduce && p.terms(in) > tinyAxis {
+		p.stored[i] = true
+	}
+}
+
+// terms returns how many elements a reduction combines into one.
+func (p *planner) terms(in *flat.Instr) int {
+	n := 1
+	for _, axis := range in.Attr {
+		n *= p.instrs[in.In[0]].Shape[axis]
+	}
+	return n
+}
+
+// demand returns how many elements are asked of each instruction, if each of
+// its users is computed once.
+func (p *planner) demand() []float64 {
+	demand := make([]float64, len(p.instrs))
+	for i := len(p.instrs) - 1; i >= 0; i-- {
+		in := &p.instrs[i]
+		for j, at := range in.In {
+			switch class := in.Op.Class(); {
+			case class == prim.View && !p.stored[i]:
+				demand[at] += demand[i]
+			case class == prim.Reduce || class == prim.Other && in.Op != prim.Gather:
+				demand[at] += float64(prim.Count(p.instrs[at].Shape))
+			case !slices.Contains(in.In[:j], at):
+				demand[at] += float64(prim.Count(in.Shape))
+			}
+		}
+	}
+	return demand
+}
+
+// inline describes in, given its operands.
+func (p *planner) inline(in *flat.Instr, uses []inlined) inlined {
+	class := in.Op.Class()
+	if class == prim.View {
+		use := uses[in.In[0]]
+		use.views++
+		use.flat = use.flat && (in.Op == prim.Reshape || in.Op == prim.Slice && prim.Count(in.Shape[:in.Attr[0]]) == 1)
+		return use
+	}
+	use := inlined{cost: kernel.OpCost(in.Op), flat: class == prim.Source || class == prim.Map}
+	if class == prim.Other && in.Op != prim.Gather {
+		return use
+	}
+	for j, at := range in.In {
+		if !slices.Contains(in.In[:j], at) {
+			n := prim.Count(p.instrs[at].Shape)
+			use.cost += uses[at].cost
+			use.reads += uses[at].reads
+			use.flat = use.flat && (n == 1 || n == prim.Count(in.Shape) && uses[at].flat)
+		}
+	}
+	if class == prim.Reduce {
+		use.cost *= min(p.terms(in), tinyAxis)
+	}
+	return use
+}
+
+// mergesAxes reports whether some axis of to spans more than one of from.
+func mergesAxes(from, to []int) bool {
+	strides := prim.Strides(to)
+	for axis, stride := range prim.Strides(from) {
+		if from[axis] > 1 && !slices.Contains(strides, stride) {
+			return true
+		}
+	}
+	return false
+}

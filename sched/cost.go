@@ -1,0 +1,131 @@
+package sched
+
+import (
+	"slices"
+
+	"github.com/lullgraph/lull/internal/kernel"
+)
+
+// The rules here decide speed and memory, never results beyond the order of a
+// sum. Costs are in the units of kernel.OpCost.
+
+const (
+	// maxCost bounds a stage, so that its code stays in the instruction cache and
+	// compiles in about a millisecond.
+	maxCost = 512
+	// maxStreams bounds the accesses of a merged stage. Prefetchers follow no more.
+	maxStreams = 32
+	// maxReducers bounds a stage's accumulators, which must stay in registers.
+	maxReducers = 8
+	// maxViews bounds a chain of views, which each user walks anew.
+	maxViews = 64
+	// maxStages bounds a kernel, and so its arguments.
+	maxStages = 32
+
+	// tinyAxis is the longest axis that is unrolled: coordinates and colours.
+	tinyAxis = 4
+	// lanes is the widest vector that a lane axis should fill.
+	lanes = 16
+
+	// Sums run in blocks, so that no accumulator takes more than a few hundred
+	// terms in a row. Along a lane axis there are many accumulators.
+	laneBlock   = 4096
+	serialBlock = 128
+	// A product with a long inner axis and few results is split along that axis
+	// too, or one thread would do it all.
+	productBlock   = 4096
+	productResults = 1 << 16
+
+	// tailWork is the most work that is done sooner on one thread than shared:
+	// a few microseconds.
+	tailWork = 1 << 16
+	// minRows is the fewest rows that are worth sharing between stages. With
+	// fewer, threads would stand idle.
+	minRows = 8
+	// The most points in one row of a kernel. Its temporaries then stay in a
+	// core's cache, and cancelling stays prompt.
+	rowPoints        = 1 << 18
+	rowProductPoints = 1 << 24
+)
+
+// worthRecomputing reports whether each use of a value should compute it again,
+// given the cost of doing so and the bytes of the tensors that that reads.
+func worthRecomputing(cost int, reads float64, value kernel.Buffer) bool {
+	if value.Len == 1 {
+		return cost <= 48 // it is hoisted out of every loop
+	}
+	// A store and a load cost about three operations, and more memory traffic.
+	return cost <= 4 && reads <= 1.5*float64(value.Bytes())
+}
+
+// small reports whether a stage belongs in a kernel's tail.
+func small(s *kernel.Stage) bool {
+	if s.Kind == kernel.MatMul {
+		return s.Points(0) <= 4*tailWork
+	}
+	return s.Points(0)*float64(s.Cost()) <= tailWork
+}
+
+// tilesWell reports whether a stage loses little by sharing only its first
+// axes with its kernel.
+func tilesWell(s *kernel.Stage, shared int) bool {
+	switch {
+	case shared == s.Parallel:
+		return true
+	case s.Points(0) < minRows*s.Points(shared):
+		return false
+	case s.Kind != kernel.MatMul:
+		// Lanes across rows would make each tile many rows long.
+		return s.Points(shared) <= rowPoints && (s.Points(shared) <= 4096 || chooseLane(s) >= shared)
+	}
+	// Every tile of rows reads the whole right operand, so that must be small
+	// beside what fusion saves.
+	m, n, k := s.Extents[s.Parallel-2], s.Extents[s.Parallel-1], s.Extents[s.Parallel]
+	return s.Points(shared) <= rowProductPoints && (shared < s.Parallel-1 || m >= 4*min(k, n))
+}
+
+// chooseLane returns the axis of an ordered Loop that is cheapest to vectorise.
+func chooseLane(s *kernel.Stage) int {
+	best, least := -1, 0.0
+	for axis, extent := range slices.Backward(s.Extents) {
+		cost := float64(s.Cost())
+		for i := range s.Accesses {
+			a := &s.Accesses[i]
+			if stride := a.Strides[axis]; a.Buffer == kernel.NoBuffer || stride == 0 || stride == 1 {
+				continue
+			}
+			// Elements that are apart move one at a time, and writing is worse.
+			penalty := float64(lanes)
+			if slices.ContainsFunc(s.Stores, func(st kernel.Store) bool { return st.At == i }) {
+				penalty *= 2
+			}
+			for reduced := s.Parallel; reduced < len(s.Extents); reduced++ {
+				if a.Strides[reduced] == 0 {
+					penalty /= float64(s.Extents[reduced])
+				}
+			}
+			cost += penalty
+		}
+		for i := range s.Values {
+			if v := &s.Values[i]; v.Loads() && len(v.Inputs()) > 0 && varies(s, v.In[0], axis) {
+				cost += lanes
+			}
+		}
+		// Each row pays for its last, partial vector, and for folding lanes.
+		overhead := 8.0
+		if axis >= s.Parallel {
+			overhead += 16
+		}
+		cost = (cost*float64((extent+lanes-1)/lanes) + overhead) / float64(extent)
+		if best < 0 || cost < least {
+			best, least = axis, cost
+		}
+	}
+	return best
+}
+
+// varies reports whether an index, which a Check has stored, changes along axis.
+func varies(s *kernel.Stage, value, axis int) bool {
+	v := &s.Values[value]
+	return !v.Indexed() || s.Accesses[v.At].Strides[axis] != 0
+}

@@ -1,0 +1,50 @@
+package sched
+
+import (
+	"slices"
+
+	"github.com/lullgraph/lull/internal/kernel"
+)
+
+// finish joins the parallel axes that can be walked as one, and chooses lanes.
+func (p *planner) finish() {
+	for _, k := range p.kernels {
+		shared := len(k.Shared)
+		for axis := shared - 2; axis >= 0; axis-- {
+			if !slices.ContainsFunc(k.Stages, func(s *kernel.Stage) bool { return axis+1 >= joinable(s) || !s.Joins(axis) }) {
+				shared--
+				for i, s := range k.Stages {
+					k.Stages[i] = s.Join(axis)
+					k.Stages[i].Parallel--
+				}
+			}
+		}
+		for i, s := range k.Stages {
+			k.Stages[i] = finished(s, shared)
+			k.Shared = k.Stages[i].Extents[:shared]
+		}
+		for i, s := range k.Tail {
+			k.Tail[i] = finished(s, 0)
+		}
+	}
+}
+
+// joinable returns how many leading axes of s may be joined.
+func joinable(s *kernel.Stage) int {
+	if s.Kind == kernel.MatMul {
+		return s.Parallel - 2
+	}
+	return s.Parallel
+}
+
+func finished(s *kernel.Stage, shared int) *kernel.Stage {
+	joined, end := s.Coalesce(shared, joinable(s))
+	joined.Parallel -= joinable(s) - end
+	s = joined
+	if s.Kind == kernel.Loop {
+		if s.Lane = chooseLane(s); s.Reducer() != nil && s.Extents[s.Parallel] > 2*serialBlock {
+			s.Lane = s.Parallel // as split assumed
+		}
+	}
+	return s
+}

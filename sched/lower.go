@@ -1,0 +1,228 @@
+package sched
+
+import (
+	"math"
+	"slices"
+
+	"github.com/lullgraph/lull/internal/flat"
+	"github.com/lullgraph/lull/internal/kernel"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// lower gives each stored instruction a buffer and the stages that fill it.
+// Views become index arithmetic.
+func (p *planner) lower() {
+	l := lowerer{planner: p, home: p.assignBuffers()}
+	for i := range p.instrs {
+		if p.stored[i] && p.instrs[i].Op != prim.Input && p.bufferOf(i).Len > 0 {
+			l.fill(i)
+		}
+	}
+	p.instrs, p.outputs, p.stored = nil, nil, nil
+}
+
+// assignBuffers returns the buffer of each stored instruction. The base of an
+// Update or Scatter that nothing else uses is changed where it lies.
+func (p *planner) assignBuffers() []int {
+	home := slices.Repeat([]int{kernel.NoBuffer}, len(p.instrs))
+	p.buffers = make([]kernel.Buffer, p.firstTemp)
+	for i, at := range p.outputs {
+		home[at] = p.inputs + i
+	}
+	users := make([]int, len(p.instrs))
+	for i := range p.instrs {
+		for _, at := range p.instrs[i].In {
+			users[at]++
+		}
+	}
+	for i, in := range slices.Backward(p.instrs) {
+		switch {
+		case !p.stored[i]:
+			continue
+		case in.Op == prim.Input:
+			home[i] = int(in.Slot)
+		case home[i] == kernel.NoBuffer:
+			home[i] = p.newTemp(kernel.Buffer{})
+		}
+		p.buffers[home[i]] = p.bufferOf(i)
+		if in.Op == prim.Update || in.Op == prim.Scatter {
+			if base := in.In[0]; p.stored[base] && users[base] == 1 && home[base] == kernel.NoBuffer && p.instrs[base].Op != prim.Input {
+				home[base] = home[i]
+			}
+		}
+	}
+	return home
+}
+
+type lowerer struct {
+	*planner
+	home []int
+	b    *kernel.Builder // of the current stage
+}
+
+// begin starts a stage with a point for each element of shape.
+func (l *lowerer) begin(kind kernel.Kind, shape []int) index {
+	extents, ix := space(shape)
+	l.b = kernel.NewBuilder(kind, extents)
+	l.stages = append(l.stages, l.b.Stage)
+	return ix
+}
+
+// fill adds the stages that write instruction i.
+func (l *lowerer) fill(i int) {
+	in := &l.instrs[i]
+	switch {
+	case in.Op.Class() == prim.Reduce && l.terms(in) > tinyAxis:
+		ix := l.begin(kernel.Loop, l.instrs[in.In[0]].Shape)
+		var kept index
+		for axis, position := range ix.axes {
+			if !slices.Contains(in.Attr, axis) {
+				kept.axes = append(kept.axes, position)
+			}
+		}
+		l.store(i, kept, kernel.Store{Value: l.use(in.In[0], ix), Reduce: in.Op})
+	case in.Op == prim.MatMul:
+		l.matMul(i)
+	case in.Op == prim.CumSum && in.Shape[in.Attr[0]] > 1:
+		ix := l.begin(kernel.Scan, in.Shape)
+		l.store(i, ix, kernel.Store{Value: l.use(in.In[0], ix)})
+		*l.b.Stage = *l.b.Sorted(func(axis int) int { return ix.axes[in.Attr[0]].stride(axis) })
+	case in.Op == prim.CumSum:
+		l.copyInto(i, in.In[0], 0, affine{})
+	case in.Op == prim.Check:
+		ix := l.begin(kernel.Check, in.Shape)
+		checked := kernel.Value{Op: prim.Check, DType: in.DType, In: [3]int{l.use(in.In[0], ix), int(in.Slot)}, Imm: uint64(in.Attr[0])}
+		l.store(i, ix, kernel.Store{Value: l.b.Value(checked)})
+	case in.Op == prim.Concat:
+		start := 0
+		for _, piece := range in.In {
+			l.copyInto(i, piece, in.Attr[0], affine{offset: start})
+			start += l.instrs[piece].Shape[in.Attr[0]]
+		}
+	case in.Op == prim.Update:
+		l.copyInto(i, in.In[0], 0, affine{})
+		l.copyInto(i, in.In[1], in.Attr[0], scalar(in.Slot))
+	case in.Op == prim.Scatter:
+		l.copyInto(i, in.In[0], 0, affine{})
+		l.scatter(i)
+	default:
+		ix := l.begin(kernel.Loop, in.Shape)
+		l.store(i, ix, kernel.Store{Value: l.compute(i, ix)})
+	}
+}
+
+// copyInto writes piece into instruction i, from start along axis.
+func (l *lowerer) copyInto(i, piece, axis int, start affine) {
+	if l.home[piece] != l.home[i] {
+		ix := l.begin(kernel.Loop, l.instrs[piece].Shape)
+		l.store(i, ix.with(axis, ix.axes[axis].plus(1, start)), kernel.Store{Value: l.use(piece, ix)})
+	}
+}
+
+func (l *lowerer) matMul(i int) {
+	in := &l.instrs[i]
+	rank := len(in.Shape)
+	a, b := l.instrs[in.In[0]].Shape, l.instrs[in.In[1]].Shape
+	ix := l.begin(kernel.MatMul, slices.Concat(in.Shape, a[rank-1:]))
+	result, k := index{axes: ix.axes[:rank]}, ix.axes[rank]
+	left, right := l.use(in.In[0], result.with(rank-1, k).within(a)), l.use(in.In[1], result.with(rank-2, k).within(b))
+	product := l.b.Value(kernel.Value{Op: prim.Mul, DType: in.DType, In: [3]int{left, right}})
+	l.store(i, result, kernel.Store{Value: product, Reduce: prim.Sum})
+}
+
+func (l *lowerer) scatter(i int) {
+	in := &l.instrs[i]
+	axis, shape := in.Attr[0], l.instrs[in.In[2]].Shape
+	ix := l.begin(kernel.Scatter, shape)
+	l.use(in.In[1], ix.broadcast(l.instrs[in.In[1]].Shape, shape))
+	st := kernel.Store{Value: l.use(in.In[2], ix), Stride: prim.Strides(in.Shape)[axis]}
+	l.store(i, ix.with(axis, affine{}), st)
+}
+
+func (l *lowerer) store(i int, ix index, st kernel.Store) {
+	st.At = l.access(l.home[i], ix.position(l.instrs[i].Shape))
+	l.b.Stores = append(l.b.Stores, st)
+}
+
+func (l *lowerer) access(buffer int, position affine) int {
+	strides := make([]int, len(l.b.Extents))
+	copy(strides, position.strides)
+	return l.b.Access(kernel.Access{Buffer: buffer, Offset: position.offset, Strides: strides, Shifts: position.shifts})
+}
+
+// use returns the value of instruction i at an index.
+func (l *lowerer) use(i int, ix index) int {
+	if !l.stored[i] {
+		return l.compute(i, ix)
+	}
+	in := &l.instrs[i]
+	return l.b.Value(kernel.Value{Op: prim.Input, DType: in.DType, At: l.access(l.home[i], ix.position(in.Shape))})
+}
+
+// compute is use for an instruction that is not to be loaded.
+func (l *lowerer) compute(i int, ix index) int {
+	in := &l.instrs[i]
+	v := kernel.Value{Op: in.Op, DType: in.DType}
+	switch class := in.Op.Class(); {
+	case class == prim.View:
+		return l.use(in.In[0], ix.under(in, l.instrs[in.In[0]].Shape))
+	case class == prim.Reduce:
+		return l.tinyReduction(in, ix)
+	case in.Op == prim.Gather:
+		return l.gather(in, ix)
+	case class == prim.Source:
+		if v.Imm = in.Slot; v.Indexed() {
+			v.At = l.access(kernel.NoBuffer, ix.position(in.Shape))
+		}
+		if in.Op == prim.Random {
+			v.In[0] = btoi(int64(prim.Count(in.Shape)) > math.MaxUint32)
+		}
+	}
+	for j, at := range in.In {
+		if same := slices.Index(in.In, at); same < j {
+			v.In[j] = v.In[same]
+		} else {
+			v.In[j] = l.use(at, ix.broadcast(l.instrs[at].Shape, in.Shape))
+		}
+	}
+	return l.b.Value(v)
+}
+
+// tinyReduction combines a few terms in line.
+func (l *lowerer) tinyReduction(in *flat.Instr, ix index) (sum int) {
+	from := l.instrs[in.In[0]].Shape
+	for term := range l.terms(in) {
+		at, kept, rest := index{axes: make([]affine, len(from))}, len(ix.axes), term
+		for axis, n := range slices.Backward(from) {
+			if slices.Contains(in.Attr, axis) {
+				at.axes[axis], rest = affine{offset: rest % n}, rest/n
+			} else {
+				kept--
+				at.axes[axis] = ix.axes[kept]
+			}
+		}
+		v := l.use(in.In[0], at)
+		if term > 0 {
+			v = l.b.Value(kernel.Value{Op: in.Op.Combiner(), DType: in.DType, In: [3]int{sum, v}})
+		}
+		sum = v
+	}
+	return sum
+}
+
+// gather follows the picked axis through the source's views as if it were one
+// more axis of the stage, which gives its stride in memory.
+func (l *lowerer) gather(in *flat.Instr, ix index) int {
+	source, picks, picked := in.In[0], in.In[1], len(l.b.Extents)
+	v := kernel.Value{Op: prim.Gather, DType: in.DType}
+	v.In[0] = l.use(picks, ix.broadcast(l.instrs[picks].Shape, in.Shape))
+	ix = ix.with(in.Attr[0], along(picked)).within(l.instrs[source].Shape)
+	for !l.stored[source] {
+		view := &l.instrs[source]
+		source = view.In[0]
+		ix = ix.under(view, l.instrs[source].Shape)
+	}
+	position := ix.position(l.instrs[source].Shape)
+	v.At, v.Imm = l.access(l.home[source], position), uint64(position.stride(picked))
+	return l.b.Value(v)
+}

@@ -1,0 +1,62 @@
+package sched
+
+import (
+	"slices"
+
+	"github.com/lullgraph/lull/internal/kernel"
+)
+
+// order puts each stage's parallel axes first, in the order of its result, and
+// joins the axes that it reduces.
+func (p *planner) order() {
+	for i, s := range p.stages {
+		p.stages[i] = ordered(s)
+	}
+}
+
+func ordered(s *kernel.Stage) *kernel.Stage {
+	switch s.Kind {
+	case kernel.Scan:
+		s.Parallel = len(s.Extents) - 1
+		return s
+	case kernel.MatMul:
+		// A batch that shares its right operand is one tall matrix.
+		for m := len(s.Extents) - 3; m > 0 && s.Joins(m-1); m-- {
+			s = s.Join(m - 1)
+		}
+		s.Parallel = len(s.Extents) - 1
+		return s
+	}
+	result := s.Stores[0].At
+	for _, st := range s.Stores {
+		if st.Reduce != 0 {
+			result = st.At
+		}
+	}
+	if s.Reducer() != nil {
+		s = s.SortedBy(widest(s))
+	}
+	s = s.SortedBy(result)
+	if s.Parallel = slices.Index(s.Accesses[result].Strides, 0); s.Parallel < 0 {
+		s.Parallel = len(s.Extents)
+	}
+	s, _ = s.Coalesce(s.Parallel, len(s.Extents))
+	return s
+}
+
+// widest returns the access that moves along the most points.
+func widest(s *kernel.Stage) (at int) {
+	most := 0.0
+	for i, a := range s.Accesses {
+		points := 1.0
+		for axis, stride := range a.Strides {
+			if stride != 0 {
+				points *= float64(s.Extents[axis])
+			}
+		}
+		if points > most {
+			at, most = i, points
+		}
+	}
+	return at
+}

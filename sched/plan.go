@@ -1,0 +1,149 @@
+// Package sched turns a commit's instructions into kernels, and runs them. The
+// list in plan.go names its passes in order; each has a file of its own, and the
+// numbers that guide them are in cost.go.
+//
+// It is machinery. Programs use packages device, ops and txn.
+package sched
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/lullgraph/lull/internal/driver"
+	"github.com/lullgraph/lull/internal/flat"
+	"github.com/lullgraph/lull/internal/kernel"
+)
+
+var passes = []struct {
+	name string
+	run  func(*planner)
+}{
+	{"simplify", (*planner).simplify},   // remove common, dead and empty work
+	{"choose", (*planner).chooseStored}, // which values go to memory
+	{"lower", (*planner).lower},         // one stage for each of those
+	{"unroll", (*planner).unroll},       // tiny axes
+	{"merge", (*planner).merge},         // stages that walk the same points
+	{"order", (*planner).order},         // parallel axes first
+	{"split", (*planner).split},         // long reductions into blocks
+	{"tile", (*planner).tile},           // stages that share rows into kernels
+	{"finish", (*planner).finish},       // join axes, choose lanes
+	{"localize", (*planner).localize},   // buffers that never leave a tile
+	{"arena", (*planner).placeTemps},    // the other temporaries
+}
+
+// planner is the state of the passes. Each group of fields replaces the one
+// before it.
+type planner struct {
+	instrs  []flat.Instr
+	outputs []int  // positions in instrs
+	stored  []bool // for each instruction
+
+	// The inputs come first, then the outputs, then temporaries.
+	buffers   []kernel.Buffer
+	inputs    int
+	firstTemp int
+	stages    []*kernel.Stage
+
+	kernels []*kernel.Kernel
+	temps   []temp
+	arena   int
+}
+
+// plan is how to run every program that has one key. It is immutable.
+type plan struct {
+	kernels []driver.Kernel
+	buffers int
+	temps   []temp
+	arena   int // bytes
+}
+
+// schedule runs the passes.
+func schedule(program *flat.Program) (*planner, error) {
+	p := &planner{inputs: len(program.Inputs), firstTemp: len(program.Inputs) + len(program.Outputs)}
+	p.instrs, p.outputs = program.Decode()
+	for _, pass := range passes {
+		pass.run(p)
+		if testing.Testing() {
+			if err := p.verify(); err != nil {
+				return nil, fmt.Errorf("internal error after pass %s: %w", pass.name, err)
+			}
+		}
+	}
+	return p, nil
+}
+
+func (p *planner) compile(dev driver.Device) (*plan, error) {
+	out := &plan{buffers: len(p.buffers), temps: p.temps, arena: p.arena}
+	for _, k := range p.kernels {
+		if testing.Testing() {
+			if err := k.Verify(); err != nil {
+				return nil, fmt.Errorf("internal error: %w", err)
+			}
+		}
+		compiled, err := dev.Compile(k, p.buffers)
+		if err != nil {
+			return nil, err
+		}
+		out.kernels = append(out.kernels, compiled)
+	}
+	return out, nil
+}
+
+// verify checks each stage, and that none reads what has not been written.
+func (p *planner) verify() error {
+	stages := slices.Clone(p.stages)
+	for _, k := range p.kernels {
+		stages = append(append(stages, k.Stages...), k.Tail...)
+	}
+	written := make([]bool, len(p.buffers))
+	for i, s := range stages {
+		for b := range loads(s) {
+			if b >= p.inputs && !written[b] {
+				return fmt.Errorf("stage %d reads buffer %d before it is written", i, b)
+			}
+		}
+		for b := range stores(s) {
+			written[b] = true
+		}
+		// A tile's own buffers are laid out by the back end.
+		if !slices.ContainsFunc(s.Accesses, func(a kernel.Access) bool { return a.Buffer >= 0 && p.buffers[a.Buffer].Len == 0 }) {
+			if err := s.Verify(p.buffers); err != nil {
+				return fmt.Errorf("stage %d: %w", i, err)
+			}
+		}
+	}
+	for b := p.inputs; b < min(p.firstTemp, len(p.buffers)); b++ {
+		if !written[b] && p.buffers[b].Len > 0 {
+			return fmt.Errorf("output %d is never written", b-p.inputs)
+		}
+	}
+	return nil
+}
+
+// loads iterates over the buffer of each of s's loads.
+func loads(s *kernel.Stage) func(func(int) bool) {
+	return func(yield func(int) bool) {
+		for i := range s.Values {
+			if v := &s.Values[i]; v.Loads() && !yield(s.Accesses[v.At].Buffer) {
+				return
+			}
+		}
+	}
+}
+
+// stores iterates over the buffer of each of s's stores.
+func stores(s *kernel.Stage) func(func(int) bool) {
+	return func(yield func(int) bool) {
+		for _, st := range s.Stores {
+			if !yield(s.Accesses[st.At].Buffer) {
+				return
+			}
+		}
+	}
+}
+
+func (p *planner) newTemp(b kernel.Buffer) int {
+	p.buffers = append(p.buffers, b)
+	return len(p.buffers) - 1
+}

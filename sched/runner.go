@@ -1,0 +1,114 @@
+package sched
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/lullgraph/lull/internal/driver"
+	"github.com/lullgraph/lull/internal/fault"
+	"github.com/lullgraph/lull/internal/flat"
+	"github.com/lullgraph/lull/internal/hostmem"
+	"github.com/lullgraph/lull/internal/pool"
+)
+
+// Runner owns one device's memory, plans and counters. Its methods are those of
+// flat.Runner, which documents them.
+type Runner struct {
+	dev      driver.Device
+	fallback error
+	limit    int64
+	guarded  bool // each temporary has a mapping of its own
+	pool     *pool.Pool
+	plans    *planCache
+
+	closed  atomic.Bool
+	entered atomic.Int64
+	left    chan struct{} // tells Close that entered may be 0
+	closing sync.Once
+
+	commits, kernels, compiles, syncs, uploaded, read atomic.Int64
+}
+
+// New returns a runner that uses at most limit bytes of dev, and closes it.
+func New(dev driver.Device, limit int64, fallback error) *Runner {
+	guarded := hostmem.Guard.Load()
+	return &Runner{
+		dev: dev, fallback: fallback, limit: limit, guarded: guarded,
+		pool: pool.New(dev, limit, guarded), plans: newPlanCache(), left: make(chan struct{}, 1),
+	}
+}
+
+// Enter implements flat.Runner.
+func (r *Runner) Enter() error {
+	if r.entered.Add(1); r.closed.Load() {
+		r.Leave()
+		return fault.ErrClosed
+	}
+	return nil
+}
+
+// Leave implements flat.Runner.
+func (r *Runner) Leave() {
+	if r.entered.Add(-1) == 0 && r.closed.Load() {
+		select {
+		case r.left <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Close implements flat.Runner.
+func (r *Runner) Close() error {
+	r.closing.Do(func() {
+		for r.closed.Store(true); r.entered.Load() > 0; {
+			<-r.left
+		}
+		r.plans.clear()
+		r.pool.Close()
+		r.dev.Close()
+	})
+	return nil
+}
+
+// Upload implements flat.Runner.
+func (r *Runner) Upload(b *flat.Buffer, data []byte) error {
+	if err := b.Alloc(r.pool); err != nil || len(data) == 0 {
+		return err
+	}
+	r.uploaded.Add(int64(len(data)))
+	return r.dev.Upload(b.Addr(), data)
+}
+
+// Host implements flat.Runner.
+func (r *Runner) Host(b *flat.Buffer) []byte {
+	if b.Size == 0 {
+		return nil
+	}
+	r.read.Add(int64(b.Size))
+	return r.dev.Host(b.Addr(), b.Size)
+}
+
+// Committed implements flat.Runner.
+func (r *Runner) Committed() { r.commits.Add(1) }
+
+// Name implements flat.Runner.
+func (r *Runner) Name() string { return r.dev.Name() }
+
+// Fallback implements flat.Runner.
+func (r *Runner) Fallback() error { return r.fallback }
+
+// Limit implements flat.Runner.
+func (r *Runner) Limit() int64 { return r.limit }
+
+// Closed implements flat.Runner.
+func (r *Runner) Closed() bool { return r.closed.Load() }
+
+// Stats implements flat.Runner.
+func (r *Runner) Stats() flat.Stats {
+	memory := r.pool.Stats()
+	return flat.Stats{
+		Commits: r.commits.Load(), Kernels: r.kernels.Load(), Compiles: r.compiles.Load(), Syncs: r.syncs.Load(),
+		BytesUploaded: r.uploaded.Load(), BytesRead: r.read.Load(),
+		BytesLive: memory.Live, BytesPeak: memory.Peak, BytesReserved: memory.Reserved, Allocations: memory.Maps,
+	}
+}

@@ -1,0 +1,191 @@
+package sched
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/lullgraph/lull/internal/flat"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// simplify rewrites the instructions so that equal ones are one, none but an
+// empty Lit is empty, and all are needed. No rewrite changes a bit of a result.
+// Afterwards each output is an instruction of its own, and not an Input.
+func (p *planner) simplify() {
+	r := rewriter{instrs: make([]flat.Instr, 0, len(p.instrs)), known: make(map[string]int)}
+	moved := make([]int, len(p.instrs))
+	for i, in := range p.instrs {
+		for j, at := range in.In {
+			in.In[j] = moved[at]
+		}
+		moved[i] = r.rewrite(in)
+	}
+	taken := make(map[int]bool, len(p.outputs))
+	for i, at := range p.outputs {
+		if at = moved[at]; r.instrs[at].Op == prim.Reshape {
+			at = r.instrs[at].In[0]
+		}
+		if in := r.instrs[at]; in.Op == prim.Input || taken[at] {
+			r.instrs = append(r.instrs, flat.Instr{Op: prim.Reshape, DType: in.DType, Shape: in.Shape, In: []int{at}})
+			at = len(r.instrs) - 1
+		}
+		p.outputs[i], taken[at] = at, true
+	}
+	p.instrs = r.instrs
+	p.removeDead()
+}
+
+// removeDead keeps what the outputs need, and every Check, which may fail.
+func (p *planner) removeDead() {
+	live := make([]bool, len(p.instrs))
+	for _, at := range p.outputs {
+		live[at] = true
+	}
+	for i := len(p.instrs) - 1; i >= 0; i-- {
+		if live[i] = live[i] || p.instrs[i].Op == prim.Check; live[i] {
+			for _, at := range p.instrs[i].In {
+				live[at] = true
+			}
+		}
+	}
+	moved, kept := make([]int, len(p.instrs)), p.instrs[:0]
+	for i, in := range p.instrs {
+		if live[i] {
+			for j, at := range in.In {
+				in.In[j] = moved[at]
+			}
+			moved[i], kept = len(kept), append(kept, in)
+		}
+	}
+	for i, at := range p.outputs {
+		p.outputs[i] = moved[at]
+	}
+	p.instrs = kept
+}
+
+type rewriter struct {
+	instrs []flat.Instr
+	known  map[string]int
+	key    []byte
+}
+
+// rewrite adds an instruction, or a simpler equal, and returns its position.
+func (r *rewriter) rewrite(in flat.Instr) int {
+	empty := func(at int) bool { return prim.Count(r.instrs[at].Shape) == 0 }
+	lit := func(bits uint64) int {
+		return r.add(flat.Instr{Op: prim.Lit, DType: in.DType, Shape: in.Shape, Slot: bits})
+	}
+	switch class := in.Op.Class(); {
+	case prim.Count(in.Shape) == 0:
+		return lit(0)
+	case class == prim.View:
+		return r.view(in)
+	case class == prim.Reduce && empty(in.In[0]):
+		return lit(in.Op.Identity(in.DType))
+	case in.Op == prim.MatMul && empty(in.In[0]):
+		return lit(0)
+	case in.DType.IsHalf() && (class == prim.Reduce || in.Op == prim.MatMul):
+		return r.inFloat32(in)
+	case in.Op == prim.MatMul:
+		return r.matMul(in)
+	case in.Op == prim.Concat:
+		if in.In = slices.DeleteFunc(in.In, empty); len(in.In) == 1 {
+			return in.In[0]
+		}
+	case (in.Op == prim.Update || in.Op == prim.Scatter) && empty(in.In[len(in.In)-1]):
+		return in.In[0]
+	case in.Op == prim.Mul: // gradients begin with a 1
+		for i, at := range in.In {
+			if one := &r.instrs[at]; one.Op == prim.Lit && one.Slot == in.DType.Exact(1) {
+				return r.view(flat.Instr{Op: prim.Expand, DType: in.DType, Shape: in.Shape, In: []int{in.In[1-i]}})
+			}
+		}
+	}
+	return r.add(in)
+}
+
+func (r *rewriter) view(in flat.Instr) int {
+	from := r.instrs[in.In[0]]
+	switch {
+	case from.Op == prim.Const || from.Op == prim.Lit:
+		from.Shape = in.Shape
+		return r.add(from)
+	case in.Op == prim.Flip || prim.Count(in.Shape) != prim.Count(from.Shape):
+		return r.add(in)
+	case in.Op == prim.Permute:
+		if long := slices.DeleteFunc(slices.Clone(in.Attr), func(axis int) bool { return from.Shape[axis] == 1 }); !slices.IsSorted(long) {
+			return r.add(in)
+		}
+	}
+	return r.reshape(in.In[0], in.Shape)
+}
+
+func (r *rewriter) reshape(at int, shape []int) int {
+	if r.instrs[at].Op == prim.Reshape {
+		at = r.instrs[at].In[0]
+	}
+	if slices.Equal(r.instrs[at].Shape, shape) {
+		return at
+	}
+	return r.add(flat.Instr{Op: prim.Reshape, DType: r.instrs[at].DType, Shape: shape, In: []int{at}})
+}
+
+func (r *rewriter) cast(at int, to prim.DType) int {
+	return r.add(flat.Instr{Op: prim.Cast, DType: to, Shape: r.instrs[at].Shape, In: []int{at}})
+}
+
+func (r *rewriter) inFloat32(in flat.Instr) int {
+	half := in.DType
+	for i, at := range in.In {
+		in.In[i] = r.cast(at, prim.Float32)
+	}
+	in.DType = prim.Float32
+	return r.cast(r.rewrite(in), half)
+}
+
+// matMul leaves a product of floats that reuses both operands. Any other is a
+// sum of products, which fuses with its neighbours and runs at memory speed.
+func (r *rewriter) matMul(in flat.Instr) int {
+	rank := len(in.Shape)
+	a, b := r.instrs[in.In[0]].Shape, r.instrs[in.In[1]].Shape
+	m, k, n := in.Shape[rank-2], a[rank-1], in.Shape[rank-1]
+	if prim.Count(b[:rank-2]) == 1 { // one matrix serves the whole batch
+		m = prim.Count(a[:rank-1])
+	}
+	if in.DType.IsFloat() && m > 1 && n > 1 && k > tinyAxis {
+		return r.add(in)
+	}
+	products := r.add(flat.Instr{
+		Op: prim.Mul, DType: in.DType, Shape: slices.Concat(in.Shape[:rank-1], []int{k, n}),
+		In: []int{r.reshape(in.In[0], slices.Concat(a, []int{1})), r.reshape(in.In[1], slices.Concat(b[:rank-2], []int{1, k, n}))},
+	})
+	sum := prim.Sum
+	if in.DType == prim.Bool {
+		sum = prim.Max
+	}
+	return r.add(flat.Instr{Op: sum, DType: in.DType, Shape: in.Shape, In: []int{products}, Attr: []int{rank - 1}})
+}
+
+// add returns the position of an instruction equal to in. Run-time scalars are
+// not known here, so instructions that take different ones are different.
+func (r *rewriter) add(in flat.Instr) int {
+	if in.Op != prim.Input && in.Op != prim.Const {
+		key := append(r.key[:0], byte(in.Op), byte(in.DType))
+		if in.Op != prim.Check { // the first of two equal checks reports for both
+			key = binary.AppendUvarint(key, in.Slot)
+		}
+		for _, list := range [][]int{in.In, in.Attr, in.Shape} {
+			key = binary.AppendUvarint(key, uint64(len(list)))
+			for _, n := range list {
+				key = binary.AppendUvarint(key, uint64(n))
+			}
+		}
+		r.key = key
+		if at, ok := r.known[string(key)]; ok {
+			return at
+		}
+		r.known[string(key)] = len(r.instrs)
+	}
+	r.instrs = append(r.instrs, in)
+	return len(r.instrs) - 1
+}
