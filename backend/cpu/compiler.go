@@ -1,0 +1,71 @@
+package cpu
+
+import (
+	"fmt"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/lullgraph/lull/backend/cpu/internal/gemm"
+	"github.com/lullgraph/lull/backend/cpu/internal/jit"
+	"github.com/lullgraph/lull/backend/cpu/internal/vec"
+)
+
+// compiler makes machine code, unless it is the zero value. Code does not depend
+// on shapes, so all devices share it.
+type compiler struct {
+	isa    jit.ISA
+	native bool
+}
+
+type loopKey struct {
+	isa     jit.ISA
+	program string
+	hints   jit.Hints
+}
+
+// maxLoops bounds the code that no plan uses, at a page or a few each.
+const maxLoops = 1024
+
+// The only error is for a size that is not positive.
+var loops, _ = lru.New[loopKey, *jit.Loop](maxLoops)
+
+// loop returns nil for the interpreter.
+func (c compiler) loop(p *vec.Program, hints jit.Hints) (*jit.Loop, error) {
+	if !c.native {
+		return nil, nil
+	}
+	key := loopKey{c.isa, p.Key(), hints}
+	if code, ok := loops.Get(key); ok {
+		return code, nil
+	}
+	code, err := c.isa.Compile(p, hints)
+	if err != nil {
+		return nil, fmt.Errorf("mapping generated code: %w", err)
+	}
+	loops.Add(key, code)
+	return code, nil
+}
+
+var blocks struct {
+	sync.Mutex
+	code [jit.NEON + 1][2]*jit.Blocks
+}
+
+// blocks returns the matrix kernels for elements of 4 or 8 bytes.
+func (c compiler) blocks(size int) (gemm.Kernels, error) {
+	if !c.native {
+		return gemm.Portable(size), nil
+	}
+	blocks.Lock()
+	defer blocks.Unlock()
+	code := &blocks.code[c.isa][size/8]
+	if *code == nil {
+		compiled, err := c.isa.CompileBlocks(size)
+		if err != nil {
+			return nil, fmt.Errorf("mapping generated code: %w", err)
+		}
+		*code = compiled
+	}
+	return *code, nil
+}

@@ -1,0 +1,75 @@
+package gemm
+
+import "github.com/lullgraph/lull/internal/hostmem"
+
+// Matrix is an address and its steps in bytes.
+type Matrix struct {
+	At       uintptr
+	Row, Col int
+}
+
+// From returns the part of m that begins at a row and a column.
+func (m Matrix) From(row, col int) Matrix {
+	m.At += uintptr(row*m.Row + col*m.Col)
+	return m
+}
+
+// T returns the transpose.
+func (m Matrix) T() Matrix { return Matrix{m.At, m.Col, m.Row} }
+
+// Mover copies matrices. It is for one goroutine.
+type Mover struct {
+	Kernels Kernels
+	args    Copy
+}
+
+// Move copies rows × cols elements from any matrix to one whose rows are
+// contiguous.
+func (mv *Mover) Move(to, from Matrix, rows, cols int) {
+	shape := mv.Kernels.Shape()
+	size := shape.Size
+	if from.Col == size {
+		for row := range rows {
+			copy(hostmem.Slice[byte](to.From(row, 0).At, cols*size), hostmem.Slice[byte](from.From(row, 0).At, cols*size))
+		}
+		return
+	}
+	if groups := rows * size / 16; from.Row == size && groups > 0 {
+		done, whole := groups*16/size, cols-cols%shape.Lanes
+		for col := 0; col < whole; col += shape.Lanes {
+			mv.args = Copy{From: from.From(0, col).At, FromRow: uintptr(from.Col), To: to.From(0, col).At, ToStep: uintptr(to.Row), Groups: groups}
+			mv.Kernels.Transpose(&mv.args)
+		}
+		each(size, to.From(done, 0), from.From(done, 0), rows-done, whole, false)
+		to, from, cols = to.From(0, whole), from.From(0, whole), cols-whole
+	}
+	each(size, to, from, rows, cols, false)
+}
+
+// each copies or adds elements one at a time.
+func each(size int, to, from Matrix, rows, cols int, add bool) {
+	switch {
+	case add && size == 4:
+		eachOf[float32](to, from, rows, cols, true)
+	case add:
+		eachOf[float64](to, from, rows, cols, true)
+	case size == 4:
+		eachOf[uint32](to, from, rows, cols, false)
+	default:
+		eachOf[uint64](to, from, rows, cols, false)
+	}
+}
+
+func eachOf[T uint32 | uint64 | float32 | float64](to, from Matrix, rows, cols int, add bool) {
+	for row := range rows {
+		dst, src := to.From(row, 0).At, from.From(row, 0).At
+		for range cols {
+			v := *hostmem.At[T](src)
+			if add {
+				v += *hostmem.At[T](dst)
+			}
+			*hostmem.At[T](dst) = v
+			dst, src = dst+uintptr(to.Col), src+uintptr(from.Col)
+		}
+	}
+}

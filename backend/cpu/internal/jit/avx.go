@@ -1,0 +1,187 @@
+package jit
+
+import "github.com/lullgraph/lull/backend/cpu/internal/vec"
+
+// This file has what AVX2 and AVX-512 spell alike.
+
+const (
+	vmovupsLoad  = m0F | 0x10
+	vmovupsStore = m0F | 0x11
+	vmovaps      = m0F | 0x28
+	vmovntps     = m0F | 0x2b
+	vbroadcastss = m0F38 | 0x18
+	vbroadcastsd = m0F38 | 0x19 | evexW1
+	vinsertf128  = m0F3A | 0x18
+	vpmovzxbd    = m0F38 | 0x31
+	vpmovzxwd    = m0F38 | 0x33
+	vcvtph2ps    = m0F38 | 0x13
+	vcvtps2ph    = m0F3A | 0x1d
+	vpshufd      = m0F | p66 | 0x70
+	vpermq       = m0F3A | 0x00 | w1
+	vpgatherdd   = m0F38 | 0x90
+	vpgatherqd   = m0F38 | 0x91
+)
+
+// packed returns the ps or the pd form of a float instruction.
+func packed(code opcode, t vec.Type) opcode {
+	if t.Size() == 8 {
+		return m0F | p66 | evexW1 | code
+	}
+	return m0F | code
+}
+
+// quad sets EVEX's W for 64-bit lanes.
+func quad(op opcode, t vec.Type) opcode {
+	if t.Size() == 8 {
+		return op | evexW1
+	}
+	return op
+}
+
+var (
+	floatCodes = map[vec.Op]opcode{
+		vec.Add: 0x58, vec.Mul: 0x59, vec.Sub: 0x5c, vec.Min: 0x5d, vec.Div: 0x5e, vec.Max: 0x5f,
+		vec.And: 0x54, vec.AndNot: 0x55, vec.Or: 0x56, vec.Xor: 0x57,
+	}
+	// intCodes has the instructions for I32 and for I64. The 64-bit vpmull,
+	// vpmin and vpmax are AVX-512's alone.
+	intCodes = map[vec.Op][2]opcode{
+		vec.Add: {m0F | p66 | 0xfe, m0F | p66 | 0xd4}, vec.Sub: {m0F | p66 | 0xfa, m0F | p66 | 0xfb},
+		vec.And: {m0F | p66 | 0xdb, m0F | p66 | 0xdb}, vec.AndNot: {m0F | p66 | 0xdf, m0F | p66 | 0xdf},
+		vec.Or: {m0F | p66 | 0xeb, m0F | p66 | 0xeb}, vec.Xor: {m0F | p66 | 0xef, m0F | p66 | 0xef},
+		vec.Mul: {m0F38 | 0x40, m0F38 | 0x40},
+		vec.Min: {m0F38 | 0x39, m0F38 | 0x39}, vec.Max: {m0F38 | 0x3d, m0F38 | 0x3d},
+		vec.MinU: {m0F38 | 0x3b, m0F38 | 0x3b}, vec.MaxU: {m0F38 | 0x3f, m0F38 | 0x3f},
+		vec.Eq: {m0F | p66 | 0x76, m0F38 | 0x29}, vec.Lt: {m0F | p66 | 0x66, m0F38 | 0x37}, // vpcmpgt
+	}
+	conversions = map[vec.Op]opcode{
+		vec.I32ToF32: m0F | 0x5b, vec.F32ToI32: m0F | pF3 | 0x5b,
+		vec.I32ToF64: m0F | pF3 | 0xe6, vec.F64ToI32: m0F | p66 | evexW1 | 0xe6,
+		vec.F32ToF64: m0F | 0x5a, vec.F64ToF32: m0F | p66 | evexW1 | 0x5a,
+		vec.SignExtend: m0F38 | 0x25, vec.ZeroExtend: m0F38 | 0x35,
+	}
+	// predicates are those of vcmpps that raise no exception.
+	predicates = map[vec.Op]int{vec.Eq: 0x00, vec.Ne: 0x04, vec.Lt: 0x11, vec.Le: 0x12}
+)
+
+// temp returns one of the emitter's own registers.
+func (x *x86) temp(i int) vreg { return vreg(x.length/2 - 1 - i) }
+
+// full emits an instruction on whole registers.
+func (x *x86) full(op opcode, reg, second, rm vreg) {
+	x.encode(op, form{length: x.length}, reg, second, register(rm))
+}
+
+func (x *x86) fullImm(op opcode, reg, second, rm vreg, imm int) {
+	x.full(op, reg, second, rm)
+	x.imm8(imm)
+}
+
+func (x *x86) moveVector(dst, src vreg) {
+	if dst != src {
+		x.full(vmovaps, dst, 0, src)
+	}
+}
+
+func (x *x86) loadWith(f form, dst vreg, src mem, size, lanes int) {
+	f.length = max(size, 4) * lanes
+	op := [...]opcode{1: vpmovzxbd, 2: vpmovzxwd, 4: vmovupsLoad, 8: vmovupsLoad | p66 | evexW1}[size]
+	x.encode(op, f, dst, 0, memory(src))
+}
+
+func (x *x86) loadVector(dst vreg, src mem, size, lanes int) {
+	x.loadWith(form{}, dst, src, size, lanes)
+}
+
+func (x *x86) stream(dst mem, src vreg) {
+	x.encode(vmovntps, form{length: x.length}, src, 0, memory(dst))
+}
+
+func (x *x86) broadcast(dst vreg, src mem, size int) {
+	x.encode([...]opcode{vbroadcastss, vbroadcastsd}[size/8], form{length: x.length}, dst, 0, memory(src))
+}
+
+func (x *x86) loadPart(dst vreg, src mem, part int) {
+	if part == 0 {
+		x.loadVector(dst, src, 4, 4)
+		return
+	}
+	x.encode(vinsertf128, form{length: x.length}, dst, dst, memory(src))
+	x.imm8(part)
+}
+
+func (x *x86) zip(dst, a, b vreg, size int, high bool) {
+	x.full(packed(0x14+opcode(bit(high)), vec.Type(size/8)), dst, a, b) // vunpckl and vunpckh
+}
+
+func (x *x86) swap(dst, src vreg, bytes int) {
+	switch bytes {
+	case 4:
+		x.fullImm(vpshufd, dst, 0, src, 0xb1)
+	case 8:
+		x.fullImm(vpshufd, dst, 0, src, 0x4e)
+	case 16:
+		x.fullImm(vpermq, dst, 0, src, 0x4e)
+	default:
+		x.fullImm(m0F3A|w1|0x43, dst, src, src, 0x4e) // vshufi64x2
+	}
+}
+
+func gatherCode(size int, wide bool) opcode {
+	switch {
+	case size == 8:
+		return vpgatherqd | w1
+	case wide:
+		return vpgatherqd
+	}
+	return vpgatherdd
+}
+
+// compare leaves its result in dst, which under EVEX is an opmask register.
+func (x *x86) compare(op vec.Op, t vec.Type, dst, a, b vreg) {
+	if t.IsFloat() {
+		x.fullImm(packed(0xc2, t), dst, a, b, predicates[op])
+	} else {
+		x.full(quad(intCodes[op][t.Size()/8], t), dst, b, a)
+	}
+}
+
+func (x *x86) shift(op vec.Op, t vec.Type, dst, src vreg, n int) {
+	extension := [...]vreg{6, 2, 4}[op-vec.Shl]
+	x.fullImm(quad(m0F|p66|0x72+opcode(t.Size()/8), t), extension, dst, src, n)
+}
+
+// shared emits the operations that need nothing of one instruction set.
+func (x *x86) shared(op vec.Op, t vec.Type, dst vreg, src [3]vreg, imm int) {
+	a, b, c := src[0], src[1], src[2]
+	switch op {
+	case vec.Sqrt:
+		x.full(packed(0x51, t), dst, 0, a)
+	case vec.Floor, vec.Trunc: // vroundps, with no exception
+		x.fullImm(quad(m0F3A|0x08+opcode(t.Size()/8), t), dst, 0, a, 9+2*int(op-vec.Floor))
+	case vec.MulAdd, vec.MulSub:
+		code := m0F38 | 0xa8 + 4*opcode(op-vec.MulAdd) + w1*opcode(t.Size()/8) // vfmadd213 or vfnmadd213
+		switch dst {
+		case a:
+			x.full(code, dst, b, c)
+		case b:
+			x.full(code, dst, a, c)
+		default:
+			x.moveVector(dst, c)
+			x.full(code+0x10, dst, a, b) // the 231 form
+		}
+	case vec.Shl, vec.Shr, vec.Sar:
+		x.shift(op, t, dst, a, imm)
+	case vec.ToHalf, vec.RoundHalf:
+		x.fullImm(vcvtps2ph, a, 0, dst, 0) // to nearest
+		x.full([...]opcode{vpmovzxwd, vcvtph2ps}[op-vec.ToHalf], dst, 0, dst)
+	default:
+		if code, ok := conversions[op]; ok {
+			x.full(code, dst, 0, a)
+		} else if t.IsFloat() {
+			x.full(packed(floatCodes[op], t), dst, a, b)
+		} else {
+			x.full(quad(intCodes[op][t.Size()/8], t), dst, a, b)
+		}
+	}
+}

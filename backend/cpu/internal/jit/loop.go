@@ -1,0 +1,329 @@
+package jit
+
+import (
+	"math/bits"
+	"slices"
+	"unsafe"
+
+	"github.com/lullgraph/lull/backend/cpu/internal/vec"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// Loop is the machine code of a vector program.
+type Loop struct {
+	code    *routines
+	lanes   int
+	private int // the word of a frame at which the code's own memory begins
+	words   int
+	slow    bool
+}
+
+// The first words of a frame's private part, each group a vector of 64 bytes.
+const (
+	lanes32Word = 0  // 0, 1, 2, … as I32
+	lanes64Word = 8  // and as I64
+	slowWord    = 16 // a mask of the lanes that met a Slow instruction
+	countsWord  = 24 // the lanes of a vector, and of the last one in a row
+	slotsWord   = 32
+)
+
+var laneNumbers = [16]uint64{
+	1 << 32, 3<<32 | 2, 5<<32 | 4, 7<<32 | 6, 9<<32 | 8, 11<<32 | 10, 13<<32 | 12, 15<<32 | 14,
+	0, 1, 2, 3, 4, 5, 6, 7,
+}
+
+// FrameLen returns how many words a frame needs. It must be aligned to 64 bytes.
+func (l *Loop) FrameLen() int { return l.words }
+
+// Run makes one call. It returns false if a Slow instruction was needed, so that
+// the call must be made again in the interpreter.
+func (l *Loop) Run(f vec.Frame) bool {
+	own := (*[slotsWord]uint64)(f[l.private:l.words])
+	*(*[16]uint64)(own[lanes32Word:]) = laneNumbers
+	own[countsWord], own[countsWord+1] = uint64(l.lanes), f[vec.FrameLanes]&uint64(l.lanes-1)
+	slow := (*[8]uint64)(own[slowWord:])
+	*slow = [8]uint64{}
+	l.code.call(0, unsafe.Pointer(&f[0]))
+	return !l.slow || *slow == [8]uint64{}
+}
+
+// Hints tell Compile which cursors, one bit for each, pass over more memory than
+// the caches hold.
+type Hints struct {
+	// Stream has stores that are aligned to a vector in every row.
+	Stream uint64
+	// Ahead has loads whose next bytes are wanted soon.
+	Ahead uint64
+}
+
+// Compile returns the code of p.
+func (isa ISA) Compile(p *vec.Program, hints Hints) (*Loop, error) {
+	g := isa.generate(p, hints)
+	code, err := load(g.m.code())
+	if err != nil {
+		return nil, err
+	}
+	return &Loop{code: code, lanes: g.lanes, private: g.private, words: g.used / 8, slow: g.slow}, nil
+}
+
+// maxUnroll is how many vectors a strip computes side by side, which hides the
+// latency of a chain of operations.
+const maxUnroll = 4
+
+// generator emits the loops of one program.
+type generator struct {
+	m     machine
+	p     *vec.Program
+	hints Hints
+
+	bytes, lanes int // of a vector
+	unroll       int
+	vectors      int // registers that values and accumulators may have
+	slow         bool
+
+	frame, left, steps gpr // left counts the lanes of the row
+	temp               [2]gpr
+	carry              gpr // an element on its way to memory
+	cursors            []cursor
+
+	private, used int     // where the private part begins, in words, and ends, in bytes
+	homes         []int32 // the slot of each value that has one
+	lastLevel     []vec.Level
+	partial, all  [2]mem // masks of the last vector of a row, and of any other, by size
+	staging       [2]mem // for lanes that move one at a time
+}
+
+// cursor is where a cursor is kept.
+type cursor struct {
+	register   gpr
+	inRegister bool
+	slot       mem // if not
+	row, saved mem
+}
+
+func (isa ISA) generate(p *vec.Program, hints Hints) *generator {
+	g := &generator{m: isa.machine(), p: p, hints: hints, bytes: isa.Bytes(), unroll: maxUnroll}
+	if g.lanes = g.bytes / 4; p.Wide {
+		g.lanes /= 2
+	}
+	free, vectors := g.m.registers()
+	g.frame, g.left, g.temp, free = free[0], free[1], [2]gpr(free[2:4]), free[4:]
+	if p.Form == vec.Across {
+		g.steps, free = free[0], free[1:]
+	}
+	if g.carry = g.temp[1]; slices.ContainsFunc(p.Instrs, func(in vec.Instr) bool { return in.Op == vec.Scatter }) {
+		g.carry, free = free[0], free[1:]
+	}
+	g.vectors = vectors - reservedVectors
+	for g.unroll > 1 && (g.unroll*len(p.Reducers) > g.vectors*4/7 || g.unroll*len(p.Instrs) > 2048 || g.movesByLane()) {
+		g.unroll /= 2
+	}
+	g.private = prim.RoundUp(p.FrameLen(), 8)
+	g.used = 8 * (g.private + slotsWord)
+	g.partial, g.all, g.staging = [2]mem{g.slot(), g.slot()}, [2]mem{g.slot(), g.slot()}, [2]mem{g.slot(), g.slot()}
+	g.placeCursors(free)
+	g.homes, g.lastLevel = make([]int32, len(p.Instrs)*maxUnroll), make([]vec.Level, len(p.Instrs))
+	for _, in := range p.Instrs {
+		g.slow = g.slow || in.Op == vec.Slow
+		for _, ref := range in.In {
+			if ref != vec.None {
+				g.lastLevel[ref] = in.Level
+			}
+		}
+	}
+	g.call()
+	return g
+}
+
+// slot returns room in the frame for a vector.
+func (g *generator) slot() mem {
+	g.used += 64
+	return at(g.frame, g.used-64)
+}
+
+func (g *generator) word(i int) mem { return at(g.frame, 8*i) }
+
+func (g *generator) cursorWord(c, word int) mem { return g.word(vec.CursorAt(c) + word) }
+
+// placeCursors gives the registers to the cursors that move most.
+func (g *generator) placeCursors(free []gpr) {
+	g.cursors = make([]cursor, len(g.p.Cursors))
+	for _, moving := range []bool{true, false} {
+		for i, c := range g.p.Cursors {
+			if (c.Lanes != vec.Fixed || c.Steps) == moving {
+				words := g.slot()
+				if g.cursors[i] = (cursor{slot: words, row: words.plus(8), saved: words.plus(16)}); len(free) > 0 {
+					g.cursors[i].register, g.cursors[i].inRegister, free = free[0], true, free[1:]
+				}
+			}
+		}
+	}
+}
+
+// pointer returns a register that has cursor c, which may be temp[0].
+func (g *generator) pointer(c int) gpr {
+	if g.cursors[c].inRegister {
+		return g.cursors[c].register
+	}
+	g.m.load(g.temp[0], g.cursors[c].slot, 8)
+	return g.temp[0]
+}
+
+// change emits f, which changes the register that it is given, for cursor c.
+func (g *generator) change(c int, f func(gpr)) {
+	r := g.pointer(c)
+	if f(r); !g.cursors[c].inRegister {
+		g.m.store(g.cursors[c].slot, r, 8)
+	}
+}
+
+func (g *generator) addFrom(r gpr, from mem) {
+	g.m.load(g.temp[1], from, 8)
+	g.m.add(r, g.temp[1])
+}
+
+// skip moves r, which has cursor c, past some vectors.
+func (g *generator) skip(r gpr, c, vectors int) {
+	if g.p.Cursors[c].Lanes == vec.Unit {
+		g.m.addImm(r, vectors*g.lanes*g.p.Cursors[c].Size)
+		return
+	}
+	g.m.load(g.temp[1], g.cursorWord(c, vec.CursorLane), 8)
+	g.m.shl(g.temp[1], bits.TrailingZeros(uint(g.lanes)))
+	for range vectors {
+		g.m.add(r, g.temp[1])
+	}
+}
+
+func (g *generator) call() {
+	m, rows := g.m, g.slot()
+	g.makeMasks()
+	for i, c := range g.cursors {
+		g.change(i, func(r gpr) {
+			m.load(r, g.cursorWord(i, vec.CursorStart), 8)
+			m.store(c.row, r, 8)
+		})
+	}
+	g.block(vec.PerCall, 1, false)
+	m.load(g.left, g.word(vec.FrameRows), 8)
+	repeatAtLeast(m, g.left, 1, func() {
+		m.store(rows, g.left, 8)
+		g.row()
+		m.load(g.left, rows, 8)
+		m.addImm(g.left, -1)
+	})
+	m.ret(g.hints.Stream != 0)
+}
+
+func (g *generator) makeMasks() {
+	sizes := []vec.Type{vec.I32}
+	if g.p.Wide {
+		sizes = append(sizes, vec.I64)
+	}
+	for i, t := range sizes {
+		g.m.loadVector(0, g.word(g.private+i*lanes64Word), 4, g.bytes/4)
+		for word, mask := range []mem{g.all[i], g.partial[i]} {
+			g.m.broadcast(1, g.word(g.private+countsWord+word), t.Size())
+			g.m.op(vec.Lt, t, 1, [3]vreg{0, 1}, 0)
+			g.m.storeVector(mask, 1, 4, g.bytes/4)
+		}
+	}
+	if m, ok := g.m.(masker); ok {
+		m.beginMask(1, sizes[len(sizes)-1].Size())
+	}
+}
+
+func (g *generator) row() {
+	m := g.m
+	for i, c := range g.cursors {
+		g.change(i, func(r gpr) { m.load(r, c.row, 8) })
+		m.load(g.temp[1], g.cursorWord(i, vec.CursorRow), 8)
+		m.add(g.temp[1], g.pointer(i))
+		m.store(c.row, g.temp[1], 8)
+	}
+	g.block(vec.PerRow, 1, false)
+	if g.p.Form == vec.Along {
+		g.resetReducers(g.unroll)
+	}
+	m.load(g.left, g.word(vec.FrameLanes), 8)
+	for _, vectors := range slices.Compact([]int{g.unroll, 1}) {
+		whileAtLeast(m, g.left, vectors*g.lanes, func() {
+			g.strip(vectors, false)
+			for i, c := range g.p.Cursors {
+				if c.Lanes != vec.Fixed {
+					g.change(i, func(r gpr) { g.skip(r, i, vectors) })
+				}
+			}
+			m.addImm(g.left, -vectors*g.lanes)
+		})
+	}
+	done := m.branch(g.left, below, 1)
+	g.strip(1, true)
+	m.aim(done, len(m.code()))
+	if g.p.Form == vec.Along {
+		g.foldLanes()
+		g.block(vec.AtEnd, 1, false)
+	}
+}
+
+// strip computes some whole vectors, or the partial one that ends a row.
+func (g *generator) strip(vectors int, tail bool) {
+	m := g.m
+	g.block(vec.PerStrip, vectors, tail)
+	if g.p.Form != vec.Across {
+		return
+	}
+	stepping := func(f func(c int)) {
+		for i, c := range g.p.Cursors {
+			if c.Steps {
+				f(i)
+			}
+		}
+	}
+	g.resetReducers(vectors)
+	stepping(func(c int) { m.store(g.cursors[c].saved, g.pointer(c), 8) })
+	m.load(g.steps, g.word(vec.FrameSteps), 8)
+	repeatAtLeast(m, g.steps, 1, func() {
+		g.block(vec.PerStep, vectors, tail)
+		stepping(func(c int) { g.change(c, func(r gpr) { g.addFrom(r, g.cursorWord(c, vec.CursorStep)) }) })
+		m.addImm(g.steps, -1)
+	})
+	stepping(func(c int) { g.change(c, func(r gpr) { m.load(r, g.cursors[c].saved, 8) }) })
+	g.block(vec.AtEnd, vectors, tail)
+}
+
+// accumulator returns the register of a reducer for one vector of a strip.
+func (g *generator) accumulator(reducer, vector int) vreg { return vreg(reducer*g.unroll + vector) }
+
+func (g *generator) resetReducers(vectors int) {
+	for i, r := range g.p.Reducers {
+		for v := range vectors {
+			g.m.broadcast(g.accumulator(i, v), g.word(g.p.WordAt(int(r.Identity))), r.Type.Size())
+		}
+	}
+}
+
+// combine folds x into sum. spare may be x.
+func (g *generator) combine(r vec.Reducer, sum, x, spare vreg) {
+	g.m.op(r.Op, r.Type, sum, [3]vreg{x, sum}, 0)
+	if r.Type.IsFloat() && (r.Op == vec.Min || r.Op == vec.Max) {
+		g.m.op(vec.Ne, r.Type, spare, [3]vreg{x, x}, 0)
+		g.m.op(vec.Or, r.Type, sum, [3]vreg{sum, spare}, 0)
+	}
+}
+
+// foldLanes leaves each reducer's total in the first lane of its first register.
+func (g *generator) foldLanes() {
+	spare := vreg(g.vectors - 1)
+	for i, r := range g.p.Reducers {
+		for half := g.unroll / 2; half > 0; half /= 2 {
+			for v := range half {
+				g.combine(r, g.accumulator(i, v), g.accumulator(i, v+half), spare)
+			}
+		}
+		for lanes := g.lanes / 2; lanes > 0; lanes /= 2 {
+			g.m.swap(spare, g.accumulator(i, 0), lanes*r.Type.Size())
+			g.combine(r, g.accumulator(i, 0), spare, spare)
+		}
+	}
+}

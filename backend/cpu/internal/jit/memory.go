@@ -1,0 +1,136 @@
+package jit
+
+import (
+	"slices"
+
+	"github.com/lullgraph/lull/backend/cpu/internal/vec"
+)
+
+// movesByLane reports whether every strip moves some lanes one at a time.
+// Unrolling that would only lengthen the code.
+func (g *generator) movesByLane() bool {
+	_, gathers := g.m.(masker)
+	return slices.ContainsFunc(g.p.Instrs, func(in vec.Instr) bool {
+		return in.Op == vec.Scatter || in.Op == vec.Gather && (!gathers || g.p.Cursors[in.Imm].Size < 4)
+	})
+}
+
+// address returns where a cursor is for one vector of a strip.
+func (b *block) address(c, vector int) mem {
+	r := b.pointer(c)
+	switch cursor := b.p.Cursors[c]; {
+	case vector == 0 || cursor.Lanes == vec.Fixed:
+		return at(r, 0)
+	case cursor.Lanes == vec.Unit:
+		return at(r, vector*b.lanes*cursor.Size)
+	}
+	b.m.move(b.temp[0], r)
+	b.skip(b.temp[0], c, vector)
+	return at(b.temp[0], 0)
+}
+
+// flat returns a register that has an address.
+func (b *block) flat(m mem) gpr {
+	if m.disp == 0 {
+		return m.base
+	}
+	b.m.move(b.temp[0], m.base)
+	b.m.addImm(b.temp[0], m.disp)
+	return b.temp[0]
+}
+
+// prefetchDistance is how many bytes ahead a long stream is fetched: about what
+// one core reads while memory answers, and past the end of a page, where the
+// hardware stops.
+const prefetchDistance = 2048
+
+func (b *block) read(in *vec.Instr, vector int, dst, offsets vreg) {
+	m, cursor, from := b.m, b.p.Cursors[in.Imm], b.address(int(in.Imm), vector)
+	size, lane := cursor.Size, max(cursor.Size, 4)
+	masked, canMask := m.(masker)
+	switch mask := b.partial[lane/8]; {
+	case in.Op == vec.Position:
+		m.store(b.staging[0], b.flat(from), 8)
+		m.broadcast(dst, b.staging[0], in.Type.Size())
+	case in.Op == vec.Load && cursor.Lanes == vec.Fixed:
+		if size < 4 {
+			m.load(b.temp[1], from, size)
+			m.store(b.staging[0], b.temp[1], 4)
+			from = b.staging[0]
+		}
+		m.broadcast(dst, from, lane)
+	case in.Op == vec.Load && !b.tail:
+		if b.hints.Ahead>>in.Imm&1 != 0 && vector*b.lanes*size%64 == 0 {
+			if cursor.Steps { // the same step of the next strip
+				m.prefetch(from.plus(max(2*b.unroll*b.lanes*size, 128)))
+			} else {
+				m.prefetch(from.plus(prefetchDistance))
+			}
+		}
+		m.loadVector(dst, from, size, b.lanes)
+	case in.Op == vec.Load && canMask && masked.masks(size):
+		masked.loadMasked(dst, from, size, b.lanes, mask)
+	case in.Op == vec.Gather && canMask && size >= 4 && b.tail:
+		masked.gather(dst, b.flat(from), offsets, size, b.p.Wide, &mask)
+	case in.Op == vec.Gather && canMask && size >= 4:
+		masked.gather(dst, b.flat(from), offsets, size, b.p.Wide, nil)
+	default:
+		b.byLane(in, from, offsets, func(element, staged mem) {
+			m.load(b.temp[1], element, size)
+			m.store(staged, b.temp[1], lane)
+		})
+		b.restore(dst, b.staging[0])
+	}
+}
+
+func (b *block) write(in *vec.Instr, vector int, src, offsets vreg) {
+	m, to, size := b.m, b.address(int(in.Imm), vector), b.p.Cursors[in.Imm].Size
+	lane := max(size, 4)
+	masked, canMask := m.(masker)
+	one := func(element, staged mem) {
+		m.load(b.carry, staged, lane)
+		m.store(element, b.carry, size)
+	}
+	switch {
+	case b.level == vec.AtEnd && b.p.Form == vec.Along:
+		b.save(b.staging[0], src)
+		one(to, b.staging[0])
+	case in.Op == vec.Store && !b.tail && b.hints.Stream>>in.Imm&1 != 0:
+		m.stream(to, src)
+	case in.Op == vec.Store && !b.tail:
+		m.storeVector(to, src, size, b.lanes)
+	case in.Op == vec.Store && canMask && masked.masks(size):
+		masked.storeMasked(to, src, size, b.lanes, b.partial[lane/8])
+	default:
+		b.save(b.staging[0], src)
+		b.byLane(in, to, offsets, one)
+	}
+}
+
+// byLane emits f for each lane of the row, with the address of its element and
+// of its place in the staging slot. The element's address may use temp[1].
+func (b *block) byLane(in *vec.Instr, base mem, offsets vreg, f func(element, staged mem)) {
+	m, size := b.m, b.p.Cursors[in.Imm].Size
+	scattered := in.Op == vec.Gather || in.Op == vec.Scatter
+	if scattered {
+		b.save(b.staging[1], offsets)
+	}
+	var exits []int
+	for lane := range b.lanes {
+		if b.tail && lane > 0 {
+			exits = append(exits, m.branch(b.left, below, lane+1))
+		}
+		element := base.plus(lane * size)
+		if scattered {
+			if element = base.by(b.temp[1]); b.p.Wide {
+				m.load(b.temp[1], b.staging[1].plus(8*lane), 8)
+			} else {
+				m.load(b.temp[1], b.staging[1].plus(4*lane), signed32)
+			}
+		}
+		f(element, b.staging[0].plus(lane*max(size, 4)))
+	}
+	for _, exit := range exits {
+		m.aim(exit, len(m.code()))
+	}
+}

@@ -1,0 +1,225 @@
+package jit
+
+import (
+	"unsafe"
+
+	"github.com/lullgraph/lull/backend/cpu/internal/gemm"
+	"github.com/lullgraph/lull/backend/cpu/internal/vec"
+)
+
+// Blocks is the machine code of gemm.Kernels for one size of float.
+type Blocks struct {
+	code      *routines
+	shape     gemm.Shape
+	multiply  [gemm.Rows][maxVectors][2]int
+	pack      int
+	transpose int
+}
+
+// maxVectors is the width of a panel with 32 registers: 24 sums, 4 vectors of
+// the right operand, and room for elements of the left. With 16 it is half that.
+const maxVectors = 4
+
+// CompileBlocks returns the inner loops for floats of the given size.
+func (isa ISA) CompileBlocks(size int) (*Blocks, error) {
+	b, code := isa.generateBlocks(size)
+	var err error
+	b.code, err = load(code)
+	return b, err
+}
+
+func (isa ISA) generateBlocks(size int) (*Blocks, []byte) {
+	g := blockGenerator{m: isa.machine(), t: vec.Type(size / 8), size: size, bytes: isa.Bytes()}
+	var vectors int
+	g.gprs, vectors = g.m.registers()
+	b := &Blocks{shape: gemm.Shape{Size: size, Lanes: g.bytes / size, Vectors: vectors / 8}}
+	entry := func(emit func()) int {
+		start := len(g.m.code())
+		emit()
+		g.m.ret(false)
+		return start
+	}
+	for rows := range gemm.Rows {
+		for v := range b.shape.Vectors {
+			for add := range 2 {
+				b.multiply[rows][v][add] = entry(func() { g.multiply(rows+1, v+1, add == 1) })
+			}
+		}
+	}
+	b.pack = entry(func() { g.pack(b.shape.Vectors) })
+	b.transpose = entry(g.transpose)
+	return b, g.m.code()
+}
+
+// Shape implements gemm.Kernels.
+func (b *Blocks) Shape() gemm.Shape { return b.shape }
+
+// Multiply implements gemm.Kernels.
+func (b *Blocks) Multiply(args *gemm.Strip, rows, vectors int, add bool) {
+	b.code.call(b.multiply[rows-1][vectors-1][bit(add)], unsafe.Pointer(args))
+}
+
+// Pack implements gemm.Kernels.
+func (b *Blocks) Pack(args *gemm.Copy) { b.code.call(b.pack, unsafe.Pointer(args)) }
+
+// Transpose implements gemm.Kernels.
+func (b *Blocks) Transpose(args *gemm.Copy) { b.code.call(b.transpose, unsafe.Pointer(args)) }
+
+type blockGenerator struct {
+	m           machine
+	gprs        []gpr
+	t           vec.Type
+	size, bytes int
+}
+
+func (g *blockGenerator) field(offset uintptr) mem { return at(g.gprs[0], int(offset)) }
+
+func (g *blockGenerator) loadField(r gpr, offset uintptr) { g.m.load(r, g.field(offset), 8) }
+
+// multiply keeps rows × vectors sums in registers for a whole panel. Each step
+// loads one row of the panel, and broadcasts one element of each row of A.
+func (g *blockGenerator) multiply(rows, vectors int, add bool) {
+	var s gemm.Strip
+	m, lanes := g.m, g.bytes/g.size
+	k, b, bStep, c, temp, panels, a := g.gprs[1], g.gprs[2], g.gprs[3], g.gprs[4], g.gprs[5], g.gprs[6], g.gprs[7:7+rows]
+	sum := func(row, v int) vreg { return vreg(row*vectors + v) }
+	right, left := sum(rows, 0), sum(rows, vectors)
+	eachRowOfC := func(f func(row int)) {
+		g.loadField(c, unsafe.Offsetof(s.C))
+		g.loadField(temp, unsafe.Offsetof(s.CRow))
+		for row := range rows {
+			f(row)
+			m.add(c, temp)
+		}
+	}
+	step := func(i int) {
+		for v := range vectors {
+			m.loadVector(right+vreg(v), at(b, v*g.bytes), g.size, lanes)
+		}
+		m.add(b, bStep)
+		for row := range rows {
+			x := left + vreg(row%2)
+			m.broadcast(x, at(a[row], i*g.size).by(k), g.size)
+			for v := range vectors {
+				m.op(vec.MulAdd, g.t, sum(row, v), [3]vreg{x, right + vreg(v), sum(row, v)}, 0)
+			}
+		}
+	}
+
+	// k counts bytes up to 0 from the ends of A's rows.
+	g.loadField(temp, unsafe.Offsetof(s.ARow))
+	g.loadField(a[0], unsafe.Offsetof(s.AEnd))
+	for row := 1; row < rows; row++ {
+		m.move(a[row], a[row-1])
+		m.add(a[row], temp)
+	}
+	g.loadField(bStep, unsafe.Offsetof(s.BRow))
+	g.loadField(panels, unsafe.Offsetof(s.Panels))
+	repeatAtLeast(m, panels, 1, func() {
+		eachRowOfC(func(row int) {
+			for offset := 0; offset < vectors*g.bytes; offset += 64 {
+				m.prefetch(at(c, offset))
+			}
+			for v := range vectors {
+				m.op(vec.Xor, g.t, sum(row, v), [3]vreg{sum(row, v), sum(row, v)}, 0)
+			}
+		})
+		g.loadField(b, unsafe.Offsetof(s.B))
+		g.loadField(k, unsafe.Offsetof(s.Back))
+		for _, unroll := range []int{4, 1} {
+			limit := 1 - unroll*g.size
+			skip, top := m.branch(k, atLeast, limit), len(m.code())
+			for i := range unroll {
+				step(i)
+			}
+			m.addImm(k, unroll*g.size)
+			m.aim(m.branch(k, below, limit), top)
+			m.aim(skip, len(m.code()))
+		}
+		eachRowOfC(func(row int) {
+			for v := range vectors {
+				if add {
+					m.loadVector(right, at(c, v*g.bytes), g.size, lanes)
+					m.op(vec.Add, g.t, sum(row, v), [3]vreg{right, sum(row, v)}, 0)
+				}
+				m.storeVector(at(c, v*g.bytes), sum(row, v), g.size, lanes)
+			}
+		})
+		g.loadField(c, unsafe.Offsetof(s.C))
+		m.addImm(c, vectors*g.bytes)
+		m.store(g.field(unsafe.Offsetof(s.C)), c, 8)
+		g.loadField(b, unsafe.Offsetof(s.B))
+		g.loadField(temp, unsafe.Offsetof(s.BPanel))
+		m.add(b, temp)
+		m.store(g.field(unsafe.Offsetof(s.B)), b, 8)
+		m.addImm(panels, -1)
+	})
+}
+
+// pack reads each row once, from end to end.
+func (g *blockGenerator) pack(vectors int) {
+	var s gemm.Copy
+	m := g.m
+	from, to, rows, panels, src, dst, srcRow, dstPanel := g.gprs[1], g.gprs[2], g.gprs[3], g.gprs[4], g.gprs[5], g.gprs[6], g.gprs[7], g.gprs[8]
+	ahead := g.gprs[9]
+	g.loadField(from, unsafe.Offsetof(s.From))
+	g.loadField(to, unsafe.Offsetof(s.To))
+	g.loadField(srcRow, unsafe.Offsetof(s.FromRow))
+	g.loadField(dstPanel, unsafe.Offsetof(s.ToStep))
+	g.loadField(rows, unsafe.Offsetof(s.Rows))
+	m.move(ahead, srcRow) // the rows are too short for the hardware to foresee
+	m.shl(ahead, 2)
+	repeatAtLeast(m, rows, 1, func() {
+		m.move(src, from)
+		m.move(dst, to)
+		g.loadField(panels, unsafe.Offsetof(s.Groups))
+		repeatAtLeast(m, panels, 1, func() {
+			for v := range vectors {
+				if v*g.bytes%64 == 0 {
+					m.prefetch(at(src, v*g.bytes).by(ahead))
+				}
+				m.loadVector(vreg(v), at(src, v*g.bytes), 4, g.bytes/4)
+				m.storeVector(at(dst, v*g.bytes), vreg(v), 4, g.bytes/4)
+			}
+			m.addImm(src, vectors*g.bytes)
+			m.add(dst, dstPanel)
+			m.addImm(panels, -1)
+		})
+		m.add(from, srcRow)
+		m.addImm(to, vectors*g.bytes)
+		m.addImm(rows, -1)
+	})
+}
+
+// transpose turns 16 bytes of each of a vector's worth of rows into whole
+// vectors. Loads put the pieces in place, so that no shuffle leaves its 16 bytes.
+func (g *blockGenerator) transpose() {
+	var s gemm.Copy
+	m, n := g.m, 16/g.size
+	from, to, groups, src, srcRow, dstRow := g.gprs[1], g.gprs[2], g.gprs[3], g.gprs[4], g.gprs[5], g.gprs[6]
+	g.loadField(from, unsafe.Offsetof(s.From))
+	g.loadField(to, unsafe.Offsetof(s.To))
+	g.loadField(srcRow, unsafe.Offsetof(s.FromRow))
+	g.loadField(dstRow, unsafe.Offsetof(s.ToStep))
+	g.loadField(groups, unsafe.Offsetof(s.Groups))
+	repeatAtLeast(m, groups, 1, func() {
+		m.move(src, from)
+		for row := range g.bytes / g.size {
+			m.loadPart(vreg(row%n), at(src, 0), row/n)
+			m.add(src, srcRow)
+		}
+		in, out := vreg(0), vreg(n)
+		for round := 1; round < n; round *= 2 {
+			for i := range vreg(n) {
+				m.zip(out+i, in+i/2, in+i/2+vreg(n/2), g.size, i%2 == 1)
+			}
+			in, out = out, in
+		}
+		for i := range vreg(n) {
+			m.storeVector(at(to, 0), in+i, 4, g.bytes/4)
+			m.add(to, dstRow)
+		}
+		m.addImm(from, 16)
+		m.addImm(groups, -1)
+	})
+}

@@ -1,0 +1,249 @@
+package vec
+
+import (
+	"math"
+	"math/bits"
+
+	"github.com/lullgraph/lull/internal/kernel"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// MaxLanes is the most lanes that anything may run a program with.
+const MaxLanes = 256
+
+// Layout says how the caller will move one access of a stage.
+type Layout struct {
+	Lanes Stride
+	Rows  bool // it moves along an axis that is neither the lane nor reduced
+	Steps bool
+	// Far says that MaxLanes steps along the lane may not fit in 32 bits.
+	Far bool
+}
+
+// Lower returns the program of a Loop stage, given a layout for each access.
+func Lower(s *kernel.Stage, layouts []Layout) *Program {
+	l := lowerer{stage: s, layouts: layouts}
+	if l.run(false); l.wide {
+		l.run(true)
+	}
+	return l.finish()
+}
+
+// In a program, a Bool is a mask of either size, a small integer is extended to
+// I32, and a 16-bit float is the F32 that it equals.
+type lowerer struct {
+	*builder
+	stage   *kernel.Stage
+	layouts []Layout
+	values  []val
+}
+
+func typeOf(d prim.DType) Type {
+	t := I32
+	if d.IsFloat() {
+		t = F32
+	}
+	return t | Type(d.Size()/8)
+}
+
+func (l *lowerer) run(wide bool) {
+	s := l.stage
+	l.builder = &builder{known: make(map[Instr]Ref, 4*len(s.Values)), words: map[WordSource]int32{}}
+	l.Wide = wide
+	switch {
+	case s.Reducer() == nil:
+	case s.Lane == s.Parallel:
+		l.Form = Along
+	default:
+		l.Form = Across
+	}
+	// A value is stored as soon as it exists, which frees its register.
+	stores := make([][]kernel.Store, len(s.Values))
+	for _, st := range s.Stores {
+		stores[st.Value] = append(stores[st.Value], st)
+	}
+	l.values = make([]val, len(s.Values))
+	for i := range s.Values {
+		l.values[i] = l.value(&s.Values[i])
+		for _, st := range stores[i] {
+			l.store(st, l.values[i], s.Values[i].DType)
+		}
+	}
+}
+
+func (l *lowerer) value(v *kernel.Value) val {
+	t := typeOf(v.DType)
+	switch v.Op {
+	case prim.Const:
+		return fromScalar(l.word(t, Scalar, v.Imm), v.DType)
+	case prim.Lit:
+		return fromScalar(l.word(t, Literal, v.Imm), v.DType)
+	case prim.Iota:
+		return l.position(v.At, t)
+	case prim.Random:
+		return l.random(v)
+	case prim.Input, prim.Gather:
+		return fromMemory(l.load(v, t), v.DType)
+	}
+	in := v.Inputs()
+	var operands [3]val
+	for i, at := range in {
+		operands[i] = l.values[at]
+	}
+	return apply(v.Op, l.stage.Values[in[len(in)-1]].DType, v.DType, operands)
+}
+
+// cursor adds a cursor, and returns it with the level at which it changes.
+func (l *lowerer) cursor(access, size int) (int, Level) {
+	layout := l.layouts[access]
+	l.Cursors = append(l.Cursors, Cursor{access, size, layout.Lanes, layout.Steps})
+	l.wide = l.wide || layout.Far
+	level := PerCall
+	switch {
+	case layout.Steps:
+		level = PerStep
+	case layout.Lanes != Fixed:
+		level = PerStrip
+	case layout.Rows:
+		level = PerRow
+	}
+	return len(l.Cursors) - 1, level
+}
+
+// offsets returns how far each lane is from a cursor.
+func (l *lowerer) offsets(cursor int, t Type) val {
+	return l.emit(Lane, t, 0, PerCall, true).mul(l.word(t, LaneStep, uint64(cursor)))
+}
+
+func (l *lowerer) offsetType() Type {
+	if l.Wide {
+		return I64
+	}
+	return I32
+}
+
+func (l *lowerer) position(access int, t Type) val {
+	c, level := l.cursor(access, 1)
+	fixed := l.Cursors[c].Lanes == Fixed
+	first := l.emit(Position, t, c, level, fixed)
+	if fixed {
+		return first
+	}
+	return first.add(l.offsets(c, t))
+}
+
+func (l *lowerer) load(v *kernel.Value, t Type) val {
+	c, level := l.cursor(v.At, v.DType.Size())
+	lanes := l.Cursors[c].Lanes
+	if v.Op == prim.Input {
+		if lanes == Apart {
+			return l.emit(Gather, t, c, level, false, l.offsets(c, l.offsetType()))
+		}
+		return l.emit(Load, t, c, level, lanes == Fixed)
+	}
+	index, stride := l.values[v.In[0]], v.Imm*uint64(v.DType.Size())
+	offset := index.mul(index.bits(stride))
+	if bits.OnesCount64(stride) == 1 {
+		offset = index.shl(bits.TrailingZeros64(stride))
+	}
+	if l.Instrs[index.ref].Level <= PerRow && lanes != Apart {
+		return l.emit(Load, t, c, level, lanes == Fixed, l.emit(Seek, I64, c, PerRow, true, offset))
+	}
+	if lanes != Fixed {
+		offset = offset.add(l.offsets(c, I64))
+	}
+	return l.emit(Gather, t, c, level, lanes == Fixed, offset)
+}
+
+func (l *lowerer) store(st kernel.Store, x val, d prim.DType) {
+	level := PerStrip
+	if l.Form == Across {
+		level = PerStep
+	}
+	x = toMemory(x, d)
+	if st.Reduce != prim.Invalid {
+		op := [...]Op{Add, Mul, Max, Min}[st.Reduce-prim.Sum]
+		if isFullUnsigned(d) && (op == Min || op == Max) {
+			op += MinU - Min
+		}
+		l.Reducers = append(l.Reducers, Reducer{op, x.t, l.wordIndex(Literal, st.Reduce.Identity(d))})
+		l.emit(Fold, x.t, len(l.Reducers)-1, level, false, x)
+		x, level = l.emit(Total, x.t, len(l.Reducers)-1, AtEnd, false), AtEnd
+	}
+	c, _ := l.cursor(st.At, d.Size())
+	if l.Cursors[c].Lanes == Apart {
+		l.emit(Scatter, x.t, c, level, false, x, l.offsets(c, l.offsetType()))
+	} else {
+		l.emit(Store, x.t, c, level, false, x)
+	}
+}
+
+// isFullUnsigned reports whether d's lanes can look negative when they are not.
+func isFullUnsigned(d prim.DType) bool { return d == prim.Uint32 || d == prim.Uint64 }
+
+func fromScalar(x val, d prim.DType) val {
+	if d.IsInt() { // already extended
+		return x
+	}
+	return fromMemory(x, d)
+}
+
+func fromMemory(x val, d prim.DType) val {
+	switch d {
+	case prim.Bool:
+		return x.neg()
+	case prim.Int8, prim.Int16:
+		return x.wrap(d)
+	case prim.Float16:
+		return x.convert(FromHalf, F32)
+	case prim.BFloat16:
+		return x.shl(16)
+	}
+	return x
+}
+
+func toMemory(x val, d prim.DType) val {
+	switch d {
+	case prim.Bool:
+		return x.sized(I32).shr(31)
+	case prim.Float16:
+		if in := x.b.Instrs[x.ref]; in.Op == RoundHalf {
+			x.ref = in.In[0]
+		}
+		return x.convert(ToHalf, I32)
+	case prim.BFloat16:
+		return x.int().shr(16)
+	}
+	return x
+}
+
+// random is Threefry-2x32 with 20 rounds (Salmon, Moraes, Dror and Shaw, 2011),
+// whose counter is the position.
+func (l *lowerer) random(v *kernel.Value) val {
+	var x, y val
+	if v.In[0] == 0 {
+		x = l.position(v.At, I32)
+		y = x.k(0)
+	} else {
+		position := l.position(v.At, I64)
+		x, y = position.convert(Narrow, I32), position.shr(32).convert(Narrow, I32)
+	}
+	keys := [3]val{l.word(I32, Scalar, v.Imm), l.word(I32, ScalarHigh, v.Imm)}
+	keys[2] = keys[0].xor(keys[1]).xor(x.bits(0x1bd11bda))
+	x, y = x.add(keys[0]), y.add(keys[1])
+	for round := range 20 {
+		n := [...]int{13, 15, 26, 6, 17, 29, 16, 24}[round%8]
+		x = x.add(y)
+		y = y.shl(n).or(y.shr(32 - n)).xor(x)
+		if i := round/4 + 1; round%4 == 3 {
+			x, y = x.add(keys[i%3]), y.add(keys[(i+1)%3].add(x.k(float64(i))))
+		}
+	}
+	if v.DType == prim.Uint32 {
+		return x
+	}
+	return y.convert(ZeroExtend, I64).shl(32).or(x.convert(ZeroExtend, I64))
+}
+
+// Far reports whether a step of that many bytes makes a Layout far.
+func Far(step int) bool { return max(step, -step) > math.MaxInt32/MaxLanes }

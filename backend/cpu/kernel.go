@@ -1,0 +1,123 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/lullgraph/lull/internal/driver"
+	"github.com/lullgraph/lull/internal/kernel"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// launch is a compiled kernel.
+type launch struct {
+	crew          *crew
+	shared, tile  []int
+	tiles         int
+	stages, tail  []runner
+	kept, passing int // bytes of scratch memory; see builder
+}
+
+// runner computes a stage on the worker's tile.
+type runner interface {
+	run(w *worker) error
+}
+
+// builder is what the stages of one kernel are compiled with.
+type builder struct {
+	compiler
+	buffers []kernel.Buffer
+	tile    []int // of the stage at hand; nil in the tail
+	locals  map[int]local
+	// Scratch memory has the locals, then what stages keep between tiles, and
+	// then what the running stage needs only while it runs.
+	kept, passing int
+}
+
+type local struct{ offset, row int }
+
+// keep reserves scratch memory for the whole kernel, and returns its offset.
+func (b *builder) keep(bytes int) int {
+	offset := b.kept
+	b.kept += prim.RoundUp(bytes, 64)
+	return offset
+}
+
+func (h *host) Compile(k *kernel.Kernel, buffers []kernel.Buffer) (driver.Kernel, error) {
+	l := &launch{crew: h.crew, shared: k.Shared, tile: chooseTile(k, buffers, h.crew.threads), tiles: min(len(k.Stages), 1)}
+	for axis, n := range l.shared {
+		l.tiles *= prim.CeilDiv(n, l.tile[axis])
+	}
+	b := builder{compiler: h.compiler, buffers: buffers, tile: l.tile, locals: map[int]local{}}
+	for _, lo := range k.Locals {
+		b.locals[lo.Buffer] = local{b.keep(prim.Count(l.tile) * lo.Row * buffers[lo.Buffer].DType.Size()), lo.Row}
+	}
+	for i, s := range slices.Concat(k.Stages, k.Tail) {
+		if i == len(k.Stages) {
+			b.tile = nil
+		}
+		r, err := b.stage(s)
+		if err != nil {
+			return nil, err
+		}
+		l.stages = append(l.stages, r)
+	}
+	l.stages, l.tail = l.stages[:len(k.Stages)], l.stages[len(k.Stages):]
+	l.kept, l.passing = b.kept, b.passing
+	return l, nil
+}
+
+func (b *builder) stage(s *kernel.Stage) (runner, error) {
+	n := b.nest(s)
+	switch s.Kind {
+	case kernel.Loop:
+		return b.loop(s, n)
+	case kernel.MatMul:
+		return b.product(s, n)
+	case kernel.Scan:
+		return newScan(s, n), nil
+	case kernel.Check:
+		return newCheck(s, n), nil
+	}
+	return newScatter(s, n), nil
+}
+
+func (l *launch) Run(args *driver.Args) error {
+	w := spareWorkers.Get().(*worker)
+	defer spareWorkers.Put(w)
+	if err := w.begin(l, args); err != nil {
+		return err
+	}
+	defer w.end()
+	if err := l.crew.runTiles(l, w); err != nil {
+		return err
+	}
+	w.origin, w.tile = w.origin[:0], w.tile[:0]
+	for _, s := range l.tail {
+		if err := args.Stopped(); err != nil {
+			return err
+		}
+		if err := s.run(w); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// runTile computes one tile. Tiles are numbered in row-major order.
+func (l *launch) runTile(w *worker, index int) error {
+	if err := w.args.Stopped(); err != nil {
+		return err
+	}
+	for axis, n := range slices.Backward(l.shared) {
+		count := prim.CeilDiv(n, l.tile[axis])
+		w.origin[axis] = index % count * l.tile[axis]
+		w.tile[axis] = min(l.tile[axis], n-w.origin[axis])
+		index /= count
+	}
+	for _, s := range l.stages {
+		if err := s.run(w); err != nil {
+			return err
+		}
+	}
+	return nil
+}

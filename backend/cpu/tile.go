@@ -1,0 +1,124 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/lullgraph/lull/backend/cpu/internal/gemm"
+	"github.com/lullgraph/lull/internal/kernel"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+const (
+	// tileWork is the work in a tile, in units of kernel.OpCost: about ten
+	// microseconds, which hides the cost of taking it.
+	tileWork = 1 << 18
+	// productWork is the same in multiply-adds.
+	productWork = 1 << 19
+	// localBytes is what the locals of a tile may take, to stay in L1; beside a
+	// product, in L2.
+	localBytes        = 16 << 10
+	productLocalBytes = 256 << 10
+	// laneUnit divides a tile's length along a lane axis: the most that an
+	// unrolled loop takes at once, and a whole number of cache lines.
+	laneUnit = 64
+)
+
+// chooseTile returns the length of a tile along each shared axis.
+func chooseTile(k *kernel.Kernel, buffers []kernel.Buffer, threads int) []int {
+	shared := len(k.Shared)
+	tile, unit := slices.Repeat([]int{1}, shared), slices.Repeat([]int{1}, shared)
+	var work, local float64 // at one point of the shared axes
+	for _, lo := range k.Locals {
+		local += float64(lo.Row * buffers[lo.Buffer].DType.Size())
+	}
+	atLeast := func(axis, n, multiple int) {
+		if axis >= 0 && axis < shared {
+			tile[axis], unit[axis] = max(tile[axis], n), max(unit[axis], multiple)
+		}
+	}
+	room := float64(localBytes)
+	for _, s := range k.Stages {
+		switch {
+		case s.Kind == kernel.MatMul:
+			work += s.Points(shared) * tileWork / productWork
+			room = productLocalBytes
+		case s.Kind != kernel.Loop:
+			work += 16 * s.Points(shared)
+			atLeast(slices.Index(s.Accesses[s.Stores[0].At].Strides, 1), 4*laneUnit, laneUnit)
+		case s.Reducer() != nil:
+			// Across a reduced axis, each step reads a piece of a row. Short pieces
+			// defeat the prefetcher.
+			work += s.Points(shared) * float64(s.Cost())
+			atLeast(s.Lane, 8*laneUnit, laneUnit)
+			threads = 8 // the interpreter sums in another order, so its share must not vary
+		default:
+			work += s.Points(shared) * float64(s.Cost()+2*len(s.Accesses))
+			if axis := turnAxis(s); axis >= 0 {
+				atLeast(axis, 4*turnRows, turnRows)
+				atLeast(s.Lane, turnLanes, turnLanes)
+			} else if s.Lane == shared-1 && len(k.Stages) == 1 {
+				atLeast(s.Lane, laneUnit, laneUnit)
+			}
+		}
+	}
+	if i := slices.IndexFunc(k.Stages, func(s *kernel.Stage) bool { return s.Kind == kernel.MatMul }); i >= 0 {
+		switch m := k.Stages[i].Parallel - 2; shared - m {
+		case 2:
+			tile[m], tile[m+1] = productTile(k.Stages[i], local, threads)
+			unit[m], unit[m+1] = gemm.Rows, laneUnit
+		case 1:
+			tile[m], unit[m] = gemm.Rows*min(max(int(room/max(local, 1))/gemm.Rows, 2), 16), gemm.Rows
+		}
+	}
+	for axis, n := range k.Shared {
+		tile[axis] = min(tile[axis], n)
+	}
+	// Grow the tile from its last axis until it has enough work.
+	points := min(tileWork/max(work, 1), room/max(local, 1e-9))
+	for axis, n := range slices.Backward(k.Shared) {
+		others := prim.Count(tile) / tile[axis]
+		if want := int(min(points/float64(others), float64(n))); want > tile[axis] {
+			tile[axis] = even(n, want, unit[axis])
+		}
+		if tile[axis] < n {
+			break
+		}
+	}
+	return tile
+}
+
+// even returns a multiple of unit, near most, that cuts n into like parts.
+func even(n, most, unit int) int {
+	return min(n, prim.RoundUp(prim.CeilDiv(n, prim.CeilDiv(n, most)), unit))
+}
+
+// productTile cuts the result of a product. Each tile packs its own columns of
+// the right operand, so tall tiles are best, as long as there are enough.
+func productTile(s *kernel.Stage, local float64, threads int) (rows, cols int) {
+	m := s.Parallel - 2
+	height, width, depth := s.Extents[m], s.Extents[m+1], float64(s.Extents[m+2])
+	cols = 256
+	if height <= 2*gemm.Rows {
+		cols = 1024
+	}
+	cols, rows = even(width, cols, laneUnit), 1024
+	if local > 0 {
+		rows = max(int(2*productLocalBytes/local)/cols, gemm.Rows)
+	}
+	rows = even(height, rows, gemm.Rows)
+	batches := s.Points(0) / s.Points(m)
+	for float64(rows*cols)*depth >= 2*productWork {
+		tiles := batches * float64(prim.CeilDiv(height, rows)*prim.CeilDiv(width, cols))
+		switch {
+		case threads == 1 || tiles >= float64(4*threads) || int(tiles)%threads == 0 && tiles >= float64(2*threads):
+			return rows, cols
+		case cols > 2*laneUnit || cols > laneUnit && rows <= 16*gemm.Rows:
+			cols = prim.RoundUp(cols/2, laneUnit)
+		case rows >= 8*gemm.Rows:
+			rows = prim.RoundUp(prim.CeilDiv(rows, 2), gemm.Rows)
+		default:
+			return rows, cols
+		}
+	}
+	return rows, cols
+}

@@ -1,0 +1,61 @@
+package cpu
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/lullgraph/lull/backend/cpu/internal/gemm"
+	"github.com/lullgraph/lull/backend/cpu/internal/interp"
+	"github.com/lullgraph/lull/internal/driver"
+	"github.com/lullgraph/lull/internal/fault"
+	"github.com/lullgraph/lull/internal/hostmem"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// worker is what one goroutine needs to run tiles.
+type worker struct {
+	args          *driver.Args
+	origin, tile  []int   // of the shared axes
+	kept, passing uintptr // the two parts of scratch
+	scratch       hostmem.Region
+	cleanup       runtime.Cleanup
+
+	// Of the running stage.
+	extents, counters []int
+	addrs             []uintptr // of each access
+
+	packed  []packed
+	interp  interp.Machine
+	product gemm.Worker
+}
+
+// An idle worker is dropped by the collector, and its scratch memory with it.
+var spareWorkers = sync.Pool{New: func() any { return new(worker) }}
+
+// begin prepares w for the tiles of one launch.
+func (w *worker) begin(l *launch, args *driver.Args) error {
+	if need := l.kept + l.passing; need > w.scratch.Size {
+		// Past a few pages, a huge page is cheaper to fill, and packed blocks in it
+		// do not collide in the cache.
+		size := 64 << 10
+		if need > size {
+			size = prim.RoundUp(need, 2<<20)
+		}
+		region, err := hostmem.Map(size)
+		if err != nil {
+			return fmt.Errorf("%w: %d bytes of scratch memory were refused: %w", fault.ErrOutOfMemory, size, err)
+		}
+		w.cleanup.Stop()
+		w.scratch.Unmap()
+		w.scratch, w.cleanup = region, runtime.AddCleanup(w, hostmem.Region.Unmap, region)
+	}
+	w.args, w.kept, w.passing = args, w.scratch.Addr, w.scratch.Addr+uintptr(l.kept)
+	w.origin, w.tile, w.packed = sized(w.origin, len(l.shared)), sized(w.tile, len(l.shared)), w.packed[:0]
+	return nil
+}
+
+func (w *worker) end() { w.args = nil }
+
+func sized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
