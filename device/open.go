@@ -1,0 +1,99 @@
+package device
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+
+	_ "github.com/lullgraph/lull/backend/cpu" // the CPU is always present
+	"github.com/lullgraph/lull/graph"
+	"github.com/lullgraph/lull/internal/driver"
+	"github.com/lullgraph/lull/sched"
+)
+
+// maxThreads is far more than any machine has cores.
+const maxThreads = 4096
+
+// Option is a setting for Open.
+type Option struct{ apply func(*settings) }
+
+type settings struct {
+	threads int
+	limit   int64 // 0 for the default
+	err     error
+}
+
+// Threads sets how many threads, from 1 to 4096, share a kernel on the CPU. The
+// default is GOMAXPROCS. Results do not depend on it.
+func Threads(n int) Option {
+	return Option{func(s *settings) {
+		if s.threads = n; n < 1 || n > maxThreads {
+			s.err = fmt.Errorf("option Threads(%d) is not between 1 and %d", n, maxThreads)
+		}
+	}}
+}
+
+// MemoryLimit sets the most bytes that tensors and temporaries may take. The
+// default is four fifths of what the device has, which for the CPU is the
+// memory of the machine or of the process's cgroup. A limit past all that it
+// has is lowered to that.
+func MemoryLimit(bytes int64) Option {
+	return Option{func(s *settings) {
+		if s.limit = bytes; bytes < 1 {
+			s.err = fmt.Errorf("option MemoryLimit(%d) is not positive", bytes)
+		}
+	}}
+}
+
+// Open returns a device of its own, which shares no tensor or memory with
+// another.
+//
+// The name "" means $LULL_DEVICE, or without that the best device present.
+// "cpu" means the best code that the CPU can run. Those two may fall back to
+// something slower, and Fallback then says why. "cpu:avx512", "cpu:avx2",
+// "cpu:neon" and "cpu:portable" give exactly that or an error.
+func Open(name string, options ...Option) (*Device, error) {
+	s := settings{threads: min(runtime.GOMAXPROCS(0), maxThreads)}
+	for _, o := range options {
+		if o.apply != nil {
+			o.apply(&s)
+		}
+	}
+	what := fmt.Sprintf("%q", name)
+	if env := strings.TrimSpace(os.Getenv("LULL_DEVICE")); name == "" && env != "" {
+		name, what = env, fmt.Sprintf("%q from $LULL_DEVICE", env)
+	}
+	if s.err != nil {
+		return nil, fmt.Errorf("lull: Open %s: %w", what, s.err)
+	}
+	var dev driver.Device
+	var skipped, err error
+	if name == "" && driver.Lookup("cuda") != nil {
+		dev, skipped = open("cuda", s.threads)
+	}
+	if dev == nil {
+		if dev, err = open(cmp.Or(name, "cpu"), s.threads); err != nil {
+			return nil, fmt.Errorf("lull: Open %s: %w", what, err)
+		}
+	}
+	limit := min(cmp.Or(s.limit, dev.Capacity()/5*4), dev.Capacity())
+	runner := sched.New(dev, limit, errors.Join(skipped, dev.Fallback()))
+	g := graph.New(runner)
+	// Every tensor refers to its graph, so this runs only when none is left.
+	runtime.AddCleanup(g, func(r *sched.Runner) { _ = r.Close() }, runner)
+	return (*Device)(g), nil
+}
+
+func open(name string, threads int) (driver.Device, error) {
+	kind, variant, colon := strings.Cut(name, ":")
+	switch opener := driver.Lookup(kind); {
+	case opener != nil && (variant != "" || !colon):
+		return opener(variant, threads)
+	case kind == "cuda" && opener == nil:
+		return nil, errors.New("no CUDA back end is linked into this program")
+	}
+	return nil, errors.New("unknown device; the names are cpu, cpu:avx512, cpu:avx2, cpu:neon and cpu:portable")
+}

@@ -1,0 +1,151 @@
+package ops
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/lullgraph/lull/device"
+	"github.com/lullgraph/lull/internal/fault"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// Rand makes random tensors on a device. A tensor's values are fixed by the
+// seed and by how many were drawn before it, never by when it is computed.
+// Uniform and IntN give the same values on every device. Rand is safe for
+// concurrent use, and is not for cryptography.
+type Rand struct {
+	dev *device.Device
+
+	mu         sync.Mutex
+	key, draws uint64
+}
+
+// NewRand returns a generator whose tensors are on dev.
+func NewRand(dev *device.Device, seed uint64) *Rand { return &Rand{dev: dev, key: mix(seed)} }
+
+// Stream returns an independent generator that depends only on r's seed and on
+// id. With one for each goroutine, a concurrent program is repeatable.
+func (r *Rand) Stream(id uint64) *Rand {
+	if r == nil {
+		return nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return &Rand{dev: r.dev, key: mix(^r.key ^ mix(id))}
+}
+
+// Uniform returns floats in [0, 1).
+func (r *Rand) Uniform(dtype DType, shape ...int) Tensor {
+	if err := r.checkFloat("Uniform", dtype, shape); err != nil {
+		return failed(err)
+	}
+	return r.uniform(r.nextKey(), prim.DType(dtype), shape)
+}
+
+// Normal returns floats with mean 0 and variance 1.
+func (r *Rand) Normal(dtype DType, shape ...int) Tensor {
+	if err := r.checkFloat("Normal", dtype, shape); err != nil {
+		return failed(err)
+	}
+	// The Box–Muller transform.
+	key, wide := r.nextKey(), accumulator(prim.DType(dtype))
+	u, v := r.uniform(key, wide, shape), r.uniform(mix(key), wide, shape)
+	radius := u.lit(1).Sub(u).Log().Mul(u.lit(-2)).Sqrt()
+	return radius.Mul(v.Mul(v.lit(2 * math.Pi)).Cos()).as(prim.DType(dtype))
+}
+
+// IntN returns Int64 values in [0, n). Their probabilities differ by less than
+// one part in a million for n up to 2⁴⁴.
+func (r *Rand) IntN(n int, shape ...int) Tensor {
+	if _, err := checkSource("IntN", r.device(), prim.Int64, shape); err != nil {
+		return failed(err)
+	}
+	if n <= 0 {
+		return misuse(ErrShape, "IntN", "the range [0, %d) is empty", n)
+	}
+	bits := r.bits(r.nextKey(), prim.Uint64, shape)
+	if n <= 1<<30 {
+		bits = bits.And(bits.lit(1<<50 - 1)) // small enough to divide in vectors
+	}
+	return bits.Mod(Scalar(r.dev, uint64(n))).as(prim.Int64)
+}
+
+// randVersion is the first byte of a saved state.
+const randVersion = 1
+
+// MarshalBinary saves r's state.
+func (r *Rand) MarshalBinary() ([]byte, error) {
+	if r == nil {
+		return nil, errors.New("lull: MarshalBinary: the Rand is nil")
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64([]byte{randVersion}, r.key), r.draws), nil
+}
+
+// UnmarshalBinary restores a saved state. r stays on its own device.
+func (r *Rand) UnmarshalBinary(data []byte) error {
+	switch {
+	case r == nil:
+		return errors.New("lull: UnmarshalBinary: the Rand is nil")
+	case len(data) != 17 || data[0] != randVersion:
+		return errors.New("lull: UnmarshalBinary: the data is not a saved Rand")
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.key, r.draws = binary.LittleEndian.Uint64(data[1:]), binary.LittleEndian.Uint64(data[9:])
+	return nil
+}
+
+func (r *Rand) device() *device.Device {
+	if r == nil {
+		return nil
+	}
+	return r.dev
+}
+
+func (r *Rand) checkFloat(op string, dtype DType, shape []int) error {
+	_, err := checkSource(op, r.device(), prim.DType(dtype), shape)
+	if err == nil && !prim.DType(dtype).IsFloat() {
+		return fault.New(ErrDType, op, "it makes floats, not %v; see IntN", dtype)
+	}
+	return err
+}
+
+func (r *Rand) nextKey() uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.draws++
+	return mix(r.key ^ mix(r.draws))
+}
+
+func (r *Rand) bits(key uint64, dtype prim.DType, shape []int) Tensor {
+	g, err := graphOf("Rand", r.dev)
+	if err != nil {
+		return failed(err)
+	}
+	return wrap(g.Apply(prim.Random, dtype, slices.Clone(shape), nil, key))
+}
+
+// uniform takes as many bits as dtype holds, so that no rounding can reach 1.
+func (r *Rand) uniform(key uint64, dtype prim.DType, shape []int) Tensor {
+	unsigned, signed := prim.Uint32, prim.Int32
+	if dtype == prim.Float64 {
+		unsigned, signed = prim.Uint64, prim.Int64
+	}
+	steps := math.Ldexp(1, dtype.Precision())
+	bits := r.bits(key, unsigned, shape)
+	u := bits.And(bits.lit(steps - 1)).as(signed).as(accumulator(dtype))
+	return u.Mul(u.lit(1 / steps)).as(dtype)
+}
+
+// mix is one step of SplitMix64 (Steele, Lea and Flood, 2014), a bijection.
+func mix(x uint64) uint64 {
+	x += 0x9e3779b97f4a7c15
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}
