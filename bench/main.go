@@ -1,0 +1,188 @@
+// Command bench times the reference workloads beside their peers, and checks
+// their results. Run it from the root of the repository, with nothing else busy.
+//
+//	go run ./bench [flags] [workload ...]
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"math"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/lullgraph/lull/device"
+	"github.com/lullgraph/lull/ops"
+)
+
+var (
+	deviceName = flag.String("device", "cpu", "the device to time")
+	peerFolder = flag.String("peers", ".peers", "where `make peers` installed the peers")
+	sweep      = flag.Bool("sweep", true, "also time other sizes, Float64 and cpu:avx2")
+)
+
+func main() {
+	log.SetFlags(0)
+	flag.Parse()
+	if err := run(flag.Args()); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(names []string) error {
+	var chosen []*workload
+	for _, name := range names {
+		if !slices.ContainsFunc(workloads, func(w workload) bool { return w.name == name }) {
+			return fmt.Errorf("there is no workload %q", name)
+		}
+	}
+	for i, w := range workloads {
+		if len(names) == 0 || slices.Contains(names, w.name) {
+			chosen = append(chosen, &workloads[i])
+		}
+	}
+	dev, err := device.Open(*deviceName)
+	if err != nil {
+		return err
+	}
+	defer dev.Close()
+	fmt.Printf("%s on %d cores\n", dev.Name(), runtime.GOMAXPROCS(0))
+
+	own := make([]timing, len(chosen))
+	for i, w := range chosen {
+		if own[i], err = measure(dev.Name(), w, ops.Float32, w.size); err != nil {
+			return err
+		}
+	}
+	if err := printCosts(chosen, own); err != nil {
+		return err
+	}
+	if err := printPeers(chosen, own, names); err != nil || !*sweep {
+		return err
+	}
+	return printSweep(dev.Name(), chosen, own)
+}
+
+// table prints aligned columns.
+type table struct{ rows []string }
+
+func (t *table) add(cells ...string) { t.rows = append(t.rows, strings.Join(cells, "\t")+"\t\n") }
+
+func (t *table) print(title string) error {
+	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
+	if _, err := fmt.Fprintf(w, "\n%s\n%s", title, strings.Join(t.rows, "")); err != nil {
+		return err
+	}
+	return w.Flush()
+}
+
+// number prints three digits, and a dash for 0.
+func number(x float64) string {
+	switch {
+	case x == 0:
+		return "-"
+	case x >= 100:
+		return fmt.Sprintf("%.0f", x)
+	}
+	return fmt.Sprintf("%#.3g", x)
+}
+
+func printCosts(chosen []*workload, own []timing) error {
+	peak, err := peakFlops()
+	if err != nil {
+		return err
+	}
+	const probe = 256 << 20
+	copying, err := copyTime(probe)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("ceilings: %s GFLOP/s of multiply-adds; %s GB/s read plus written by a large copy\n", number(peak/1e6), number(probe/copying/1e6))
+	var t table
+	t.add("", "ms", "floor", "ms/floor", "first call", "kernels", "peak MB", "allocations")
+	for i, w := range chosen {
+		var floor, distance float64
+		if w.passes > 0 {
+			if floor, err = copyTime(int(own[i].traffic)); err != nil {
+				return err
+			}
+			floor *= w.passes
+		} else if w.flops != nil && peak > 0 {
+			floor = w.flops(float64(w.size)) / peak
+		}
+		if floor > 0 {
+			distance = own[i].steady / floor
+		}
+		t.add(w.name, number(own[i].steady), number(floor), number(distance), number(own[i].first),
+			fmt.Sprint(own[i].kernels), number(own[i].peak), fmt.Sprint(own[i].allocations))
+	}
+	return t.print("lull, beside a copy of the same bytes or the same arithmetic at the peak")
+}
+
+func printPeers(chosen []*workload, own []timing, names []string) error {
+	header, columns := []string{"", "lull"}, []map[string]float64{}
+	for _, p := range peers {
+		times, err := p.time(*peerFolder, names)
+		if err != nil {
+			return err
+		}
+		if times != nil {
+			header, columns = append(header, p.name), append(columns, times)
+		}
+	}
+	if len(columns) == 0 {
+		fmt.Println("\nNo peer is installed; see `make peers`.")
+		return nil
+	}
+	var t table
+	t.add(append(header, "best/lull", "target")...)
+	var logs, rows float64
+	for i, w := range chosen {
+		row, ratio := []string{w.name, number(own[i].steady)}, 0.0
+		for _, times := range columns {
+			row = append(row, number(times[w.name]))
+			if r := times[w.name] / own[i].steady; r > 0 && (ratio == 0 || r < ratio) {
+				ratio = r
+			}
+		}
+		if ratio > 0 {
+			logs, rows = logs+math.Log(ratio), rows+1
+		}
+		t.add(append(row, number(ratio), fmt.Sprint(w.target))...)
+	}
+	return t.print("median ms; the geometric mean of best/lull is " + number(math.Exp(logs/rows)))
+}
+
+func printSweep(name string, chosen []*workload, own []timing) error {
+	var t table
+	t.add("", "tenth", "odd", "tenfold", "tenfold memory", "float64", "cpu:avx2")
+	for i, w := range chosen {
+		row := []string{w.name}
+		var m timing
+		var err error
+		for _, size := range []int{w.sizeFor(0.1), w.size - 3, w.sizeFor(10)} {
+			if m, err = measure(name, w, ops.Float32, size); err != nil {
+				return err
+			}
+			row = append(row, number(m.steady/own[i].steady/math.Pow(float64(size)/float64(w.size), w.power)))
+		}
+		row = append(row, number(m.peak/own[i].peak))
+		if m, err = measure(name, w, ops.Float64, w.size); err != nil {
+			return err
+		}
+		row = append(row, number(m.steady/own[i].steady))
+		if m = own[i]; name == "cpu:avx512" {
+			if m, err = measure("cpu:avx2", w, ops.Float32, w.size); err != nil {
+				return err
+			}
+		} else if name != "cpu:avx2" {
+			m.steady = 0
+		}
+		t.add(append(row, number(m.steady/own[i].steady))...)
+	}
+	return t.print("time for each unit of work, and peak memory, as multiples of the first table's")
+}

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"math"
+
+	"github.com/lullgraph/lull/ops"
+)
+
+// workload is one of those in peers/peers.py, written from the same plain
+// operations.
+type workload struct {
+	name   string
+	target float64 // the best peer's time over lull's
+	size   int     // the length that a sweep varies
+	power  float64 // the work grows as size to this power
+	scale  float64 // of the normal inputs
+	shapes func(n int) [][]int
+	build  func(in []ops.Tensor) []ops.Tensor
+	// reference returns a function that gives element i of a result.
+	reference func(in []array) func(result, i int) float64
+	// passes is how many times its inputs and results must cross memory, and
+	// flops its arithmetic in matrix products. Either may be absent.
+	passes float64
+	flops  func(n float64) float64
+}
+
+func one(t ops.Tensor) []ops.Tensor { return []ops.Tensor{t} }
+
+func rowMean(x ops.Tensor) ops.Tensor { return x.Mean(-1).Unsqueeze(-1) }
+func rowSum(x ops.Tensor) ops.Tensor  { return x.Sum(-1).Unsqueeze(-1) }
+func rowMax(x ops.Tensor) ops.Tensor  { return x.Max(-1).Unsqueeze(-1) }
+
+func softmax(x ops.Tensor) ops.Tensor {
+	e := x.Sub(rowMax(x)).Exp()
+	return e.Div(rowSum(e))
+}
+
+func dense(x, w, b ops.Tensor) ops.Tensor { return x.MatMul(w).Add(b).Relu() }
+
+var workloads = []workload{
+	{
+		name: "chain", target: 1.2, size: 1 << 24, power: 1, scale: 1, passes: 1, reference: chainReference,
+		shapes: func(n int) [][]int { return [][]int{{n}, {n}, {n}} },
+		build: func(in []ops.Tensor) []ops.Tensor {
+			a, b, c := in[0], in[1], in[2]
+			return one(a.Mul(b).Add(c).Relu().MulScalar(0.5).Add(a).Sub(b.Mul(b)))
+		},
+	},
+	{
+		name: "gelu", target: 2, size: 1 << 22, power: 1, scale: 1, passes: 1, reference: geluReference,
+		shapes: func(n int) [][]int { return [][]int{{n}} },
+		build: func(in []ops.Tensor) []ops.Tensor {
+			x := in[0]
+			return one(x.MulScalar(0.5).Mul(x.Add(x.MulScalar(0.044715).Mul(x).Mul(x)).MulScalar(0.7978845608).Tanh().AddScalar(1)))
+		},
+	},
+	{
+		name: "softmax", target: 2, size: 1024, power: 1, scale: 1, passes: 1, reference: softmaxReference,
+		shapes: func(n int) [][]int { return [][]int{{4096, n}} },
+		build:  func(in []ops.Tensor) []ops.Tensor { return one(softmax(in[0])) },
+	},
+	{
+		name: "layernorm", target: 1.5, size: 1024, power: 1, scale: 1, passes: 1, reference: layerNormReference,
+		shapes: func(n int) [][]int { return [][]int{{4096, n}, {n}, {n}} },
+		build: func(in []ops.Tensor) []ops.Tensor {
+			d := in[0].Sub(rowMean(in[0]))
+			return one(d.Div(rowMean(d.Mul(d)).AddScalar(1e-5).Sqrt()).Mul(in[1]).Add(in[2]))
+		},
+	},
+	{
+		name: "stats", target: 3, size: 1 << 24, power: 1, scale: 1, passes: 2, reference: statsReference,
+		shapes: func(n int) [][]int { return [][]int{{n}} },
+		build: func(in []ops.Tensor) []ops.Tensor {
+			x := in[0]
+			mean := rowMean(x)
+			d := x.Sub(mean)
+			return []ops.Tensor{mean, rowMean(d.Mul(d)), x.Min(-1), x.Max(-1)}
+		},
+	},
+	{
+		name: "nbody", target: 10, size: 2048, power: 2, scale: 1, reference: nBodyReference,
+		shapes: func(n int) [][]int { return [][]int{{n, 3}} },
+		build: func(in []ops.Tensor) []ops.Tensor {
+			d := in[0].Unsqueeze(1).Sub(in[0].Unsqueeze(0))
+			r2 := rowSum(d.Mul(d)).AddScalar(0.01)
+			return one(d.Div(r2.Mul(r2.Sqrt())).Sum(1))
+		},
+	},
+	{
+		name: "heat", target: 2, size: 2048, power: 2, scale: 1, passes: 4, reference: heatReference,
+		shapes: func(n int) [][]int { return [][]int{{n, n}} },
+		build: func(in []ops.Tensor) []ops.Tensor {
+			u := in[0]
+			for range 4 {
+				n := u.Dim(0) - 2
+				at := func(i, j int) ops.Tensor { return u.Slice(0, i, i+n).Slice(1, j, j+n) }
+				mid := at(1, 1)
+				u = mid.Add(at(0, 1).Add(at(2, 1)).Add(at(1, 0)).Add(at(1, 2)).Sub(mid.MulScalar(4)).MulScalar(0.1))
+			}
+			return one(u)
+		},
+	},
+	{
+		name: "matmul", target: 1, size: 1024, power: 3, scale: 1, reference: matMulReference,
+		shapes: func(n int) [][]int { return [][]int{{n, n}, {n, n}} },
+		flops:  func(n float64) float64 { return 2 * n * n * n },
+		build:  func(in []ops.Tensor) []ops.Tensor { return one(in[0].MatMul(in[1])) },
+	},
+	{
+		name: "dense", target: 1.1, size: 4096, power: 1, scale: 1, reference: denseReference,
+		shapes: func(n int) [][]int { return [][]int{{256, 1024}, {1024, n}, {n}} },
+		flops:  func(n float64) float64 { return 2 * 256 * 1024 * n },
+		build:  func(in []ops.Tensor) []ops.Tensor { return one(dense(in[0], in[1], in[2])) },
+	},
+	{
+		name: "attention", target: 1.5, size: 1024, power: 2, scale: 1, reference: attentionReference,
+		shapes: func(n int) [][]int { return [][]int{{8, n, 64}, {8, n, 64}, {8, n, 64}} },
+		flops:  func(n float64) float64 { return 2 * 2 * 8 * n * n * 64 },
+		build: func(in []ops.Tensor) []ops.Tensor {
+			return one(softmax(in[0].MatMul(in[1].Transpose(-1, -2)).MulScalar(0.125)).MatMul(in[2]))
+		},
+	},
+	{
+		name: "mlp", target: 1.3, size: 256, power: 1, scale: 0.05, reference: mlpReference,
+		shapes: func(n int) [][]int {
+			return [][]int{{n, 784}, {n, 10}, {784, 512}, {512}, {512, 512}, {512}, {512, 10}, {10}}
+		},
+		flops: func(n float64) float64 { return 2 * n * 512 * (2*784 + 3*512 + 3*10) },
+		build: func(in []ops.Tensor) []ops.Tensor {
+			x, labels, p := in[0], in[1], in[2:]
+			z := dense(dense(x, p[0], p[1]), p[2], p[3]).MatMul(p[4]).Add(p[5])
+			z = z.Sub(rowMax(z))
+			loss := z.Sub(rowSum(z.Exp()).Log()).Mul(labels).Sum().Neg().DivScalar(float64(x.Dim(0)))
+			results := one(loss)
+			for i, g := range ops.Grad(loss, p...) {
+				results = append(results, p[i].Sub(g.MulScalar(0.01)))
+			}
+			return results
+		},
+	},
+	{
+		name: "tiny", target: 0.5, size: 64, power: 1, scale: 1, reference: tinyReference,
+		shapes: func(n int) [][]int { return [][]int{{n}} },
+		build: func(in []ops.Tensor) []ops.Tensor {
+			x := in[0]
+			for range 50 {
+				x = x.MulScalar(0.99).AddScalar(0.01)
+			}
+			return one(x)
+		},
+	},
+}
+
+// sizeFor returns the size that has about factor times the work.
+func (w *workload) sizeFor(factor float64) int {
+	return int(math.Round(float64(w.size) * math.Pow(factor, 1/w.power)))
+}
