@@ -30,11 +30,7 @@ const maxLoops = 1024
 // The only error is for a size that is not positive.
 var loops, _ = lru.New[loopKey, *jit.Loop](maxLoops)
 
-// loop returns nil for the interpreter.
 func (c compiler) loop(p *vec.Program, hints jit.Hints) (*jit.Loop, error) {
-	if !c.native {
-		return nil, nil
-	}
 	key := loopKey{c.isa, p.Key(), hints}
 	if code, ok := loops.Get(key); ok {
 		return code, nil

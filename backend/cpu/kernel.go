@@ -1,7 +1,9 @@
 package cpu
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	"github.com/lullgraph/lull/internal/driver"
 	"github.com/lullgraph/lull/internal/kernel"
@@ -14,7 +16,8 @@ type launch struct {
 	shared, tile  []int
 	tiles         int
 	stages, tail  []runner
-	kept, passing int // bytes of scratch memory; see builder
+	kept, passing int    // bytes of scratch memory; see builder
+	trial         *trial // nil if nothing can be streamed
 }
 
 // runner computes a stage on the worker's tile.
@@ -25,6 +28,9 @@ type runner interface {
 // builder is what the stages of one kernel are compiled with.
 type builder struct {
 	compiler
+	kernel  *kernel.Kernel
+	busiest *kernel.Stage // the later stage that computes most, if any
+	streams bool          // some stage has a streamer
 	buffers []kernel.Buffer
 	tile    []int // of the stage at hand; nil in the tail
 	locals  map[int]local
@@ -47,7 +53,11 @@ func (h *host) Compile(k *kernel.Kernel, buffers []kernel.Buffer) (driver.Kernel
 	for axis, n := range l.shared {
 		l.tiles *= prim.CeilDiv(n, l.tile[axis])
 	}
-	b := builder{compiler: h.compiler, buffers: buffers, tile: l.tile, locals: map[int]local{}}
+	b := builder{compiler: h.compiler, kernel: k, buffers: buffers, tile: l.tile, locals: map[int]local{}}
+	if len(k.Stages) > 1 {
+		work := func(s *kernel.Stage) float64 { return s.Points(0) * float64(s.Cost()) }
+		b.busiest = slices.MaxFunc(k.Stages[1:], func(a, b *kernel.Stage) int { return cmp.Compare(work(a), work(b)) })
+	}
 	for _, lo := range k.Locals {
 		b.locals[lo.Buffer] = local{b.keep(prim.Count(l.tile) * lo.Row * buffers[lo.Buffer].DType.Size()), lo.Row}
 	}
@@ -62,7 +72,9 @@ func (h *host) Compile(k *kernel.Kernel, buffers []kernel.Buffer) (driver.Kernel
 		l.stages = append(l.stages, r)
 	}
 	l.stages, l.tail = l.stages[:len(k.Stages)], l.stages[len(k.Stages):]
-	l.kept, l.passing = b.kept, b.passing
+	if l.kept, l.passing = b.kept, b.passing; b.streams {
+		l.trial = new(trial)
+	}
 	return l, nil
 }
 
@@ -70,10 +82,15 @@ func (b *builder) stage(s *kernel.Stage) (runner, error) {
 	n := b.nest(s)
 	switch s.Kind {
 	case kernel.Loop:
-		return b.loop(s, n)
+		l, err := b.loop(s, n)
+		if err != nil {
+			return nil, err
+		}
+		return b.withPowers(l, s), nil
 	case kernel.MatMul:
 		return b.product(s, n)
 	case kernel.Scan:
+		b.passing = max(b.passing, 8*together)
 		return newScan(s, n), nil
 	case kernel.Check:
 		return newCheck(s, n), nil
@@ -84,12 +101,23 @@ func (b *builder) stage(s *kernel.Stage) (runner, error) {
 func (l *launch) Run(args *driver.Args) error {
 	w := spareWorkers.Get().(*worker)
 	defer spareWorkers.Put(w)
-	if err := w.begin(l, args); err != nil {
+	var streaming, timed bool
+	if l.trial != nil {
+		streaming, timed = l.trial.next()
+	}
+	if err := w.begin(l, args, streaming); err != nil {
 		return err
 	}
 	defer w.end()
+	var start time.Time
+	if timed {
+		start = time.Now()
+	}
 	if err := l.crew.runTiles(l, w); err != nil {
 		return err
+	}
+	if timed {
+		l.trial.report(streaming, time.Since(start))
 	}
 	w.origin, w.tile = w.origin[:0], w.tile[:0]
 	for _, s := range l.tail {

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/lullgraph/lull/backend/cpu/internal/gemm"
 	"github.com/lullgraph/lull/backend/cpu/internal/interp"
 	"github.com/lullgraph/lull/backend/cpu/internal/jit"
 	"github.com/lullgraph/lull/backend/cpu/internal/vec"
@@ -22,40 +21,21 @@ type loop struct {
 	interpreted     func() *interp.Code
 	template        vec.Frame // with the steps of the cursors
 	frameLen        int
-	turned          []turned
+
+	// At most one of these changes how the calls are made.
+	resumes  bool
+	turned   []turned
+	streamer *streamer
 }
 
-// turned is a load that runs along rows and not lanes. Each block of it is
-// transposed into scratch memory first.
-type turned struct {
-	access, offset int
-	kernels        gemm.Kernels
-}
-
-// A turned block is turnRows × turnLanes, and fits in L1.
+// A sum across long rows reads resumeSteps of them at a time, from end to end,
+// and not a strip of each in turn, which no prefetcher follows.
 const (
-	turnRows  = 32
-	turnLanes = 128
+	resumeSteps = 8
+	resumeBytes = 512 // the shortest row that counts as long
 )
 
-// turnAxis returns the axis along which some load is better read than along the
-// lanes, or -1.
-func turnAxis(s *kernel.Stage) int {
-	if s.Reducer() != nil || len(s.Extents) < 2 || s.Extents[s.Lane] < 8 {
-		return -1
-	}
-	for _, v := range s.Values {
-		if v.Op == prim.Input && v.DType.Size() >= 4 {
-			strides := s.Accesses[v.At].Strides
-			if axis := slices.Index(strides, 1); axis >= 0 && axis != s.Lane && strides[s.Lane] != 0 && s.Extents[axis] >= 4 {
-				return axis
-			}
-		}
-	}
-	return -1
-}
-
-func (b *builder) loop(s *kernel.Stage, n nest) (runner, error) {
+func (b *builder) loop(s *kernel.Stage, n nest) (*loop, error) {
 	l := &loop{nest: n, row: turnAxis(s), lane: s.Lane, step: -1}
 	turns := l.row >= 0
 	if s.Reducer() != nil && s.Lane != s.Parallel {
@@ -69,27 +49,18 @@ func (b *builder) loop(s *kernel.Stage, n nest) (runner, error) {
 	l.except(l.row, l.lane, l.step)
 
 	steps := make([][3]int, len(n.streams)) // along a row, a lane and a step
-	layouts := make([]vec.Layout, len(n.streams))
 	for i := range n.streams {
 		st := &n.streams[i]
 		steps[i] = [3]int{st.stride(l.row), st.stride(l.lane), st.stride(l.step)}
-		if turns && turnable(s, i, st.size) && steps[i][0] == st.size && steps[i][1] != 0 && steps[i][1] != st.size {
-			kernels, err := b.blocks(st.size)
-			if err != nil {
-				return nil, err
-			}
-			l.turned = append(l.turned, turned{i, len(l.turned) * turnRows * turnLanes * 8, kernels})
-			steps[i] = [3]int{turnLanes * st.size, st.size}
-		}
-		layouts[i] = vec.Layout{Lanes: vec.Apart, Rows: steps[i][0] != 0, Steps: steps[i][2] != 0, Far: vec.Far(steps[i][1])}
-		switch steps[i][1] {
-		case 0:
-			layouts[i].Lanes = vec.Fixed
-		case st.size:
-			layouts[i].Lanes = vec.Unit
+	}
+	var turnBytes int
+	var err error
+	if turns {
+		if turnBytes, err = b.turn(l, s, steps); err != nil {
+			return nil, err
 		}
 	}
-	p := vec.Lower(s, layouts)
+	p := l.lower(s, steps, b.resumes(l, s))
 	l.program, l.interpreted = p, sync.OnceValue(func() *interp.Code { return interp.New(p) })
 	l.template = make(vec.Frame, p.WordAt(0))
 	for i, c := range p.Cursors {
@@ -97,28 +68,91 @@ func (b *builder) loop(s *kernel.Stage, n nest) (runner, error) {
 			l.template[vec.CursorAt(i)+vec.CursorRow+j] = uint64(step)
 		}
 	}
-	var err error
-	if l.code, err = b.compiler.loop(p, b.hints(l)); err != nil {
-		return nil, err
-	}
-	if l.frameLen = p.FrameLen(); l.code != nil {
-		l.frameLen = l.code.FrameLen()
+	if l.frameLen = p.FrameLen(); b.native {
+		if err := b.generate(l, s); err != nil {
+			return nil, err
+		}
 	}
 	l.frameLen = prim.RoundUp(l.frameLen, 8)
-	b.passing = max(b.passing, 8*l.frameLen+len(l.turned)*turnRows*turnLanes*8)
+	b.passing = max(b.passing, 8*l.frameLen+turnBytes)
 	return l, nil
 }
 
-// turnable reports whether an access is only a plain load of 4 or 8 bytes.
-func turnable(s *kernel.Stage, access, size int) bool {
-	uses := func(op prim.Op) bool {
-		return slices.ContainsFunc(s.Values, func(v kernel.Value) bool { return v.Op == op && v.At == access })
+func (b *builder) resumes(l *loop, s *kernel.Stage) bool {
+	if l.step < 0 || s.Extents[l.step] <= resumeSteps || slices.ContainsFunc(s.Stores, func(st kernel.Store) bool {
+		return st.Reduce != prim.Invalid && l.streams[st.At].size < 4
+	}) {
+		return false
 	}
-	return size >= 4 && uses(prim.Input) && !uses(prim.Gather)
+	return slices.ContainsFunc(l.streams, func(st stream) bool {
+		return st.buffer != kernel.NoBuffer && st.strides[l.lane] == st.size && st.strides[l.step] != 0 && s.Extents[l.lane]*st.size >= resumeBytes
+	})
 }
 
-func (b *builder) hints(l *loop) (h jit.Hints) {
-	return h
+func (l *loop) lower(s *kernel.Stage, steps [][3]int, resumes bool) *vec.Program {
+	layouts := make([]vec.Layout, len(steps))
+	for i, step := range steps {
+		layouts[i] = vec.Layout{Lanes: vec.Apart, Rows: step[0] != 0, Steps: step[2] != 0, Far: vec.Far(step[1]), Resumes: resumes}
+		switch step[1] {
+		case 0:
+			layouts[i].Lanes = vec.Fixed
+		case l.streams[i].size:
+			layouts[i].Lanes = vec.Unit
+		}
+	}
+	p := vec.Lower(s, layouts)
+	// A call that is made again in the interpreter must not have changed its inputs.
+	if l.resumes = resumes; resumes && slices.ContainsFunc(p.Instrs, func(in vec.Instr) bool { return in.Op == vec.Slow }) {
+		return l.lower(s, steps, false)
+	}
+	return p
+}
+
+// generate gives l its machine code.
+func (b *builder) generate(l *loop, s *kernel.Stage) (err error) {
+	var hints jit.Hints
+	if l.lane >= 0 && l.turned == nil {
+		shortest := s.Extents[l.lane] % b.extent(&l.nest, l.lane)
+		if shortest == 0 {
+			shortest = b.extent(&l.nest, l.lane)
+		}
+		hints.Long = shortest >= b.isa.Lanes(l.program)
+	}
+	if s == b.busiest {
+		hints.Ahead, hints.Distance = b.nextTile(l)
+	}
+	if l.streamer, err = b.streamer(l, s, hints); err != nil {
+		return err
+	}
+	if l.streamer != nil {
+		l.frameLen = l.streamer.frameLen()
+	}
+	if l.code, err = b.compiler.loop(l.program, hints); err != nil {
+		return err
+	}
+	l.frameLen = max(l.frameLen, l.code.FrameLen())
+	return nil
+}
+
+// nextTile returns the cursors that walk large inputs, and how far on the next
+// tile is. While a stage computes on data that an earlier one has loaded, the
+// memory would otherwise stand idle.
+func (b *builder) nextTile(l *loop) (cursors uint64, distance int) {
+	last := len(b.tile) - 1
+	for i, c := range l.program.Cursors {
+		st := &l.streams[c.Access]
+		if i < 64 && last >= 0 && c.Lanes == vec.Unit && b.isLarge(st) {
+			if step := st.strides[last] * b.tile[last]; step > 0 && step <= 128<<10 && (distance == 0 || step == distance) {
+				cursors, distance = cursors|1<<i, step
+			}
+		}
+	}
+	return cursors, distance
+}
+
+// isLarge reports whether an access is to more memory than a core's cache holds.
+func (b *builder) isLarge(st *stream) bool {
+	return st.buffer != kernel.NoBuffer && b.buffers[st.buffer].Bytes() >= 2<<20
 }
 
 func (l *loop) run(w *worker) error {
@@ -126,51 +160,39 @@ func (l *loop) run(w *worker) error {
 	f := vec.Frame(hostmem.Slice[uint64](w.passing, l.frameLen))
 	copy(f, l.template)
 	l.program.SetWords(f, w.args.Scalars)
-	rows, lanes := w.extent(l.row), w.extent(l.lane)
-	f[vec.FrameRows], f[vec.FrameLanes], f[vec.FrameSteps] = uint64(rows), uint64(lanes), uint64(w.extent(l.step))
+	rows, lanes, steps := w.extent(l.row), w.extent(l.lane), w.extent(l.step)
 	for more := true; more; more = w.next(&l.nest) {
-		if l.turned != nil {
+		switch {
+		case l.turned != nil:
 			l.runTurned(w, f, rows, lanes)
-			continue
+		case l.streamer != nil && w.streaming:
+			l.runStreaming(w, f, rows, lanes)
+		case l.resumes:
+			for step := 0; step < steps; step += resumeSteps {
+				l.program.Resume(f, step > 0)
+				l.aim(w, f, 0, 0, step)
+				l.call(w, l.code, f, rows, lanes, min(resumeSteps, steps-step))
+			}
+		default:
+			l.aim(w, f, 0, 0, 0)
+			l.call(w, l.code, f, rows, lanes, steps)
 		}
-		for i, c := range l.program.Cursors {
-			f[vec.CursorAt(i)+vec.CursorStart] = uint64(w.addrs[c.Access])
-		}
-		l.call(w, f)
 	}
 	return nil
 }
 
-func (l *loop) call(w *worker, f vec.Frame) {
-	if l.code == nil || !l.code.Run(f) {
-		w.interp.Run(l.interpreted(), f)
+// aim puts the cursors at a point of the three inner axes.
+func (l *loop) aim(w *worker, f vec.Frame, row, lane, step int) {
+	for i, c := range l.program.Cursors {
+		words := f[vec.CursorAt(i):][:4]
+		words[vec.CursorStart] = uint64(w.addrs[c.Access]) +
+			uint64(row)*words[vec.CursorRow] + uint64(lane)*words[vec.CursorLane] + uint64(step)*words[vec.CursorStep]
 	}
 }
 
-func (l *loop) runTurned(w *worker, f vec.Frame, rows, lanes int) {
-	block := func(access, row, lane int) gemm.Matrix {
-		strides := l.streams[access].strides
-		return gemm.Matrix{At: w.addrs[access], Row: strides[l.row], Col: strides[l.lane]}.From(row, lane)
-	}
-	for lane := 0; lane < lanes; lane += turnLanes {
-		for row := 0; row < rows; row += turnRows {
-			height, width := min(turnRows, rows-row), min(turnLanes, lanes-lane)
-			f[vec.FrameRows], f[vec.FrameLanes] = uint64(height), uint64(width)
-			for i, c := range l.program.Cursors {
-				f[vec.CursorAt(i)+vec.CursorStart] = uint64(block(c.Access, row, lane).At)
-			}
-			for _, t := range l.turned {
-				size := l.streams[t.access].size
-				to := gemm.Matrix{At: w.passing + uintptr(8*l.frameLen+t.offset), Row: turnLanes * size, Col: size}
-				w.product.Kernels = t.kernels
-				w.product.Move(to, block(t.access, row, lane), height, width)
-				for i, c := range l.program.Cursors {
-					if c.Access == t.access {
-						f[vec.CursorAt(i)+vec.CursorStart] = uint64(to.At)
-					}
-				}
-			}
-			l.call(w, f)
-		}
+func (l *loop) call(w *worker, code *jit.Loop, f vec.Frame, rows, lanes, steps int) {
+	f[vec.FrameRows], f[vec.FrameLanes], f[vec.FrameSteps] = uint64(rows), uint64(lanes), uint64(steps)
+	if code == nil || !code.Run(f) {
+		w.interp.Run(l.interpreted(), f)
 	}
 }

@@ -37,9 +37,14 @@ func (s *serial) run(w *worker) error {
 	return nil
 }
 
-// walk returns where an access is and how it moves along the inner axis.
-func (s *serial) walk(w *worker, access int) (at, step uintptr) {
-	return w.addrs[access], uintptr(s.streams[access].stride(s.inner))
+// line is an address and the step to the next element.
+type line struct{ at, step uintptr }
+
+func (l line) from(i int) line { return line{l.at + uintptr(i)*l.step, l.step} }
+
+// walk returns an access along the inner axis.
+func (s *serial) walk(w *worker, access int) line {
+	return line{w.addrs[access], uintptr(s.streams[access].stride(s.inner))}
 }
 
 func newCheck(stage *kernel.Stage, n nest) *serial {
@@ -48,15 +53,13 @@ func newCheck(stage *kernel.Stage, n nest) *serial {
 	check := stage.Values[stage.Stores[0].Value]
 	from, to, size := stage.Values[check.In[0]].At, stage.Stores[0].At, int64(check.Imm)
 	s.line = func(w *worker, n int) error {
-		src, srcStep := s.walk(w, from)
-		dst, dstStep := s.walk(w, to)
-		for range n {
-			index := *hostmem.At[int64](src)
+		src, dst := s.walk(w, from), s.walk(w, to)
+		for i := range n {
+			index := *hostmem.At[int64](src.from(i).at)
 			if index < -size || index >= size {
 				return &driver.IndexError{Check: check.In[1], Index: index, Size: size}
 			}
-			*hostmem.At[int64](dst) = index + index>>63&size
-			src, dst = src+srcStep, dst+dstStep
+			*hostmem.At[int64](dst.from(i).at) = index + index>>63&size
 		}
 		return nil
 	}
@@ -66,6 +69,9 @@ func newCheck(stage *kernel.Stage, n nest) *serial {
 type number interface {
 	uint8 | uint16 | uint32 | uint64 | float32 | float64
 }
+
+// together is how many lines a scan sums at once.
+const together = 256
 
 func newScan(stage *kernel.Stage, n nest) *serial {
 	s := &serial{nest: n, inner: stage.Parallel}
@@ -88,35 +94,55 @@ func newScan(stage *kernel.Stage, n nest) *serial {
 
 // scanner sums lines that lie side by side, along axis across, together.
 func scanner[T, Sum number](s *serial, from, to, across int) func(*worker, int) error {
-	const together = 256
 	srcNext, dstNext := uintptr(s.streams[from].stride(across)), uintptr(s.streams[to].stride(across))
 	return func(w *worker, n int) error {
 		for first, lines := 0, w.extent(across); first < lines; first += together {
-			src, srcStep := s.walk(w, from)
-			dst, dstStep := s.walk(w, to)
-			src, dst = src+uintptr(first)*srcNext, dst+uintptr(first)*dstNext
-			var sum Sum
-			var sums []Sum
-			if across >= 0 {
-				sums = make([]Sum, together)[:min(together, lines-first)]
-			}
-			for i := 1; i <= n; i++ {
+			src, dst := s.walk(w, from), s.walk(w, to)
+			src.at, dst.at = src.at+uintptr(first)*srcNext, dst.at+uintptr(first)*dstNext
+			sums := hostmem.Slice[Sum](w.passing, min(together, lines-first))
+			clear(sums)
+			for done := 0; done < n; done += pollPoints {
+				if err := w.args.Stopped(); err != nil {
+					return err
+				}
+				steps := min(pollPoints, n-done)
 				if across < 0 {
-					sum += Sum(*hostmem.At[T](src))
-					*hostmem.At[T](dst) = T(sum)
+					sums[0] = scanAlong[T](dst.from(done), src.from(done), steps, sums[0])
+					continue
 				}
-				for j := range sums {
-					sums[j] += Sum(*hostmem.At[T](src + uintptr(j)*srcNext))
-					*hostmem.At[T](dst + uintptr(j)*dstNext) = T(sums[j])
-				}
-				if src, dst = src+srcStep, dst+dstStep; i%pollPoints == 0 {
-					if err := w.args.Stopped(); err != nil {
-						return err
-					}
+				for i := range steps {
+					scanAcross[T](line{dst.from(done + i).at, dstNext}, line{src.from(done + i).at, srcNext}, sums)
 				}
 			}
 		}
 		return nil
+	}
+}
+
+// scanAlong converts four elements at a time, since Go's conversions would
+// otherwise wait for each other's register.
+func scanAlong[T, Sum number](dst, src line, n int, sum Sum) Sum {
+	for ; n >= 4; n -= 4 {
+		a, b, c, d := *hostmem.At[T](src.at), *hostmem.At[T](src.from(1).at), *hostmem.At[T](src.from(2).at), *hostmem.At[T](src.from(3).at)
+		sumA := sum + Sum(a)
+		sumB := sumA + Sum(b)
+		sumC := sumB + Sum(c)
+		sum = sumC + Sum(d)
+		*hostmem.At[T](dst.at), *hostmem.At[T](dst.from(1).at) = T(sumA), T(sumB)
+		*hostmem.At[T](dst.from(2).at), *hostmem.At[T](dst.from(3).at) = T(sumC), T(sum)
+		src, dst = src.from(4), dst.from(4)
+	}
+	for i := range n {
+		sum += Sum(*hostmem.At[T](src.from(i).at))
+		*hostmem.At[T](dst.from(i).at) = T(sum)
+	}
+	return sum
+}
+
+func scanAcross[T, Sum number](dst, src line, sums []Sum) {
+	for i := range sums {
+		sums[i] += Sum(*hostmem.At[T](src.from(i).at))
+		*hostmem.At[T](dst.from(i).at) = T(sums[i])
 	}
 }
 
@@ -148,20 +174,24 @@ func newScatter(stage *kernel.Stage, n nest) *serial {
 
 func adder[T number](s *serial, index, from, to int, stride uintptr, isBool bool) func(*worker, int) error {
 	return func(w *worker, n int) error {
-		at, atStep := s.walk(w, index)
-		src, srcStep := s.walk(w, from)
-		dst, dstStep := s.walk(w, to)
-		for i := 1; i <= n; i++ {
-			sum := hostmem.At[T](dst + uintptr(*hostmem.At[int64](at))*stride)
-			if *sum += *hostmem.At[T](src); isBool {
-				*sum = min(*sum, 1)
-			}
-			if at, src, dst = at+atStep, src+srcStep, dst+dstStep; i%pollPoints == 0 {
+		indices, src, dst := s.walk(w, index), s.walk(w, from), s.walk(w, to)
+		for done := 0; done < n; done += pollPoints {
+			if done > 0 {
 				if err := w.args.Stopped(); err != nil {
 					return err
 				}
 			}
+			addAt[T](dst.from(done), src.from(done), indices.from(done), min(pollPoints, n-done), stride, isBool)
 		}
 		return nil
+	}
+}
+
+func addAt[T number](dst, src, indices line, n int, stride uintptr, isBool bool) {
+	for i := range n {
+		sum := hostmem.At[T](dst.from(i).at + uintptr(*hostmem.At[int64](indices.from(i).at))*stride)
+		if *sum += *hostmem.At[T](src.from(i).at); isBool {
+			*sum = min(*sum, 1)
+		}
 	}
 }

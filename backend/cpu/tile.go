@@ -46,16 +46,14 @@ func chooseTile(k *kernel.Kernel, buffers []kernel.Buffer, threads int) []int {
 			work += 16 * s.Points(shared)
 			atLeast(slices.Index(s.Accesses[s.Stores[0].At].Strides, 1), 4*laneUnit, laneUnit)
 		case s.Reducer() != nil:
-			// Across a reduced axis, each step reads a piece of a row. Short pieces
-			// defeat the prefetcher.
 			work += s.Points(shared) * float64(s.Cost())
-			atLeast(s.Lane, 8*laneUnit, laneUnit)
+			atLeast(s.Lane, acrossLanes(s), laneUnit)
 			threads = 8 // the interpreter sums in another order, so its share must not vary
 		default:
 			work += s.Points(shared) * float64(s.Cost()+2*len(s.Accesses))
 			if axis := turnAxis(s); axis >= 0 {
-				atLeast(axis, 4*turnRows, turnRows)
-				atLeast(s.Lane, turnLanes, turnLanes)
+				atLeast(axis, turnRows, laneUnit)
+				atLeast(s.Lane, turnLanes, laneUnit)
 			} else if s.Lane == shared-1 && len(k.Stages) == 1 {
 				atLeast(s.Lane, laneUnit, laneUnit)
 			}
@@ -87,6 +85,13 @@ func chooseTile(k *kernel.Kernel, buffers []kernel.Buffer, threads int) []int {
 	return tile
 }
 
+// acrossLanes returns the least width of a tile that reduces across lanes. Each
+// step reads that much of a row, and short pieces defeat the prefetcher.
+func acrossLanes(s *kernel.Stage) int {
+	results := s.Points(0) / s.Points(s.Parallel)
+	return even(s.Extents[s.Lane], int(min(max(results/16, 512), 4096)), laneUnit)
+}
+
 // even returns a multiple of unit, near most, that cuts n into like parts.
 func even(n, most, unit int) int {
 	return min(n, prim.RoundUp(prim.CeilDiv(n, prim.CeilDiv(n, most)), unit))
@@ -99,7 +104,7 @@ func productTile(s *kernel.Stage, local float64, threads int) (rows, cols int) {
 	height, width, depth := s.Extents[m], s.Extents[m+1], float64(s.Extents[m+2])
 	cols = 256
 	if height <= 2*gemm.Rows {
-		cols = 1024
+		cols = 4096
 	}
 	cols, rows = even(width, cols, laneUnit), 1024
 	if local > 0 {

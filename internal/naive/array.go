@@ -151,7 +151,9 @@ func (a Array) WithSlice(axis, start int, u Array) Array {
 	return a.Slice(axis, 0, start).Concat(axis, u).Concat(axis, a.Slice(axis, start+u.Shape[axis], a.Shape[axis]))
 }
 
-func (a Array) wrapped(axis int, index Value) int { return (int(index.I) + a.Shape[axis]) % a.Shape[axis] }
+func (a Array) wrapped(axis int, index Value) int {
+	return (int(index.I) + a.Shape[axis]) % a.Shape[axis]
+}
 
 // TakeAlong picks a position for each index.
 func (a Array) TakeAlong(axis int, indices Array) Array {

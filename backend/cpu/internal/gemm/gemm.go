@@ -14,7 +14,7 @@ const (
 	maxDepth = 2048
 	// skinnyDepth is the depth when B is read where it lies, from memory: as many
 	// rows as a prefetcher follows.
-	skinnyDepth = 16
+	skinnyDepth = 8
 	// smallBytes is the most that a B may span and still be read from L1.
 	smallBytes = 24 << 10
 	// packedRows is how many rows of A are packed at once, if they must be.
@@ -53,7 +53,7 @@ func NewPlan(kernels Kernels, a, b Matrix, m, n, k int, rowTiles bool) *Plan {
 		p.inPlace, depth = true, skinnyDepth
 	}
 	p.depth = prim.CeilDiv(k, prim.CeilDiv(k, depth))
-	p.Width = min(padded, max(blockBytes/(max(p.depth, 64)*p.Size)/p.Panel(), 1)*p.Panel())
+	p.Width = min(padded, min(max(blockBytes/(p.depth*p.Size)/p.Panel(), 1), MaxPanels)*p.Panel())
 	p.packedA = p.depth * p.Width * p.Size
 	if p.keep = rowTiles && !p.inPlace && k*padded*p.Size <= keepBytes; p.keep {
 		p.packedA = k * padded * p.Size
@@ -77,7 +77,53 @@ func (p *Plan) Keeps() bool { return p.keep }
 // Worker is what one goroutine needs to multiply. The zero value is ready.
 type Worker struct {
 	Mover
-	strip Strip
+	strip    Strip
+	upcoming pieces // the next block of B
+}
+
+// pieces walks the contiguous lines of a matrix.
+type pieces struct {
+	line          uintptr
+	lines, step   int
+	length, taken int // in bytes
+}
+
+func piecesOf(m Matrix, rows, cols, size int) pieces {
+	switch size {
+	case m.Col:
+		return pieces{line: m.At, lines: rows, step: m.Row, length: cols * size}
+	case m.Row:
+		return pieces{line: m.At, lines: cols, step: m.Col, length: rows * size}
+	}
+	return pieces{}
+}
+
+// take returns the end of the next piece of that many bytes.
+func (p *pieces) take(bytes int) uintptr {
+	p.taken += bytes
+	end := p.line + uintptr(min(p.taken, p.length))
+	if p.taken >= p.length {
+		p.line, p.lines, p.taken = p.line+uintptr(p.step), p.lines-1, 0
+	}
+	return end
+}
+
+// lookAhead has a strip's panels fetch the next rows of A and, when the block is
+// near its end, the next block of B. Both come in runs too short for the hardware
+// to foresee.
+func (w *Worker) lookAhead(panels, nextRows, stripsLeft int) {
+	s, p := &w.strip, &w.upcoming
+	soon := p.lines*prim.CeilDiv(p.length, -s.Back) >= stripsLeft*(panels-Rows)
+	for i := range panels {
+		switch ahead := &s.Ahead[panels-i]; {
+		case i < nextRows:
+			*ahead = s.AEnd + uintptr(Rows+i)*s.ARow
+		case soon && p.lines > 0:
+			*ahead = p.take(-s.Back)
+		default:
+			*ahead = s.AEnd
+		}
+	}
 }
 
 // Job is one tile of a product.
@@ -105,6 +151,10 @@ func (w *Worker) Run(p *Plan, j Job, stopped interface{ Stopped() error }) error
 			}
 			depth := min(p.depth, p.k-k)
 			b := w.panels(p, &j, j.B.From(k, col), packed, depth, cols)
+			w.upcoming = pieces{}
+			if next := min(p.depth, p.k-k-depth); next > 0 && !j.Packed && !p.inPlace {
+				w.upcoming = piecesOf(j.B.From(k+depth, col), next, cols, p.Size)
+			}
 			w.block(p, &j, j.C.From(0, col), j.A.From(0, k), &b, depth, k > 0)
 			if p.keep {
 				packed += uintptr(depth * prim.RoundUp(cols, p.Panel()) * p.Size)
@@ -165,6 +215,11 @@ func (w *Worker) block(p *Plan, j *Job, c, a Matrix, b *panels, depth int, add b
 			rows, out := min(Rows, count-row), c.From(first+row, 0)
 			s := &w.strip
 			s.AEnd, s.ARow, s.Back = left.From(row, depth).At, uintptr(left.Row), -depth*p.Size
+			nextRows := min(Rows, j.M-first-row-rows)
+			if a.Col != p.Size {
+				nextRows = 0
+			}
+			w.lookAhead(max(b.whole, 1), nextRows, (j.M-first-row)/Rows-1)
 			if b.whole > 0 {
 				s.B, s.BRow, s.BPanel, s.C, s.CRow, s.Panels = b.at, b.row, b.step, out.At, uintptr(out.Row), b.whole
 				w.Kernels.Multiply(s, rows, p.Vectors, add)

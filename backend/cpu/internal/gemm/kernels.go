@@ -38,7 +38,13 @@ type Strip struct {
 	B, BRow, BPanel uintptr
 	C, CRow         uintptr
 	Panels          int
+	// While n panels are left, as many bytes as a row of A has are fetched from
+	// just before Ahead[n].
+	Ahead [MaxPanels + 1]uintptr
 }
+
+// MaxPanels is the most panels in one Strip.
+const MaxPanels = 64
 
 // Copy is the arguments of Pack and Transpose.
 type Copy struct {

@@ -124,7 +124,9 @@ func (m *Machine) move(cursors []uintptr, step, times int) {
 
 func (m *Machine) reset(n int) {
 	for i, r := range m.p.Reducers {
-		fill(&m.memory[i], r.Type, n, m.frame[m.p.WordAt(int(r.Identity))])
+		if !r.Begun {
+			fill(&m.memory[i], r.Type, n, m.frame[m.p.WordAt(int(r.Identity))])
+		}
 	}
 }
 
@@ -158,6 +160,8 @@ func (m *Machine) level(level vec.Level, n int) {
 			m.cursors[in.Imm] += uintptr(src[0][0])
 		case vec.Load, vec.Gather, vec.Store, vec.Scatter:
 			m.transfer(in, dst, src, n)
+		case vec.Begin:
+			copy(m.memory[in.Imm][:n], src[0][:n])
 		case vec.Fold:
 			fold(p.Reducers[in.Imm], unsafe.Pointer(&m.memory[in.Imm]), unsafe.Pointer(src[0]), n)
 		case vec.Total:

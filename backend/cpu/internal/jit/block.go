@@ -199,6 +199,8 @@ func (b *block) effect(in *vec.Instr, vector int, src [3]vreg) bool {
 	case vec.Seek:
 		b.save(b.staging[0], src[0])
 		b.change(int(in.Imm), func(r gpr) { b.addFrom(r, b.staging[0]) })
+	case vec.Begin:
+		b.m.moveVector(b.accumulator(int(in.Imm), vector), src[0])
 	case vec.Fold:
 		r, x, spare := b.p.Reducers[in.Imm], src[0], b.take()
 		if b.tail && b.p.Form == vec.Along {

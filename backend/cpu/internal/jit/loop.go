@@ -47,13 +47,17 @@ func (l *Loop) Run(f vec.Frame) bool {
 	return !l.slow || *slow == [8]uint64{}
 }
 
-// Hints tell Compile which cursors, one bit for each, pass over more memory than
-// the caches hold.
+// Hints say what the caller knows of every call. They never change a bit of an
+// element-wise result. Sets have a bit for each cursor.
 type Hints struct {
-	// Stream has stores that are aligned to a vector in every row.
+	// Stream has the stores that are to pass the caches. They are aligned to 64
+	// bytes in every row.
 	Stream uint64
-	// Ahead has loads whose next bytes are wanted soon.
-	Ahead uint64
+	// Ahead has the loads whose memory Distance bytes on is wanted soon.
+	Ahead    uint64
+	Distance int
+	// Long says that every row fills a vector, and may be computed twice in part.
+	Long bool
 }
 
 // Compile returns the code of p.
@@ -80,6 +84,9 @@ type generator struct {
 	unroll       int
 	vectors      int // registers that values and accumulators may have
 	slow         bool
+	// overlaps says that the last vector of a row moves back until it is whole,
+	// which is much faster than masking where there are no mask registers.
+	overlaps bool
 
 	frame, left, steps gpr // left counts the lanes of the row
 	temp               [2]gpr
@@ -102,10 +109,7 @@ type cursor struct {
 }
 
 func (isa ISA) generate(p *vec.Program, hints Hints) *generator {
-	g := &generator{m: isa.machine(), p: p, hints: hints, bytes: isa.Bytes(), unroll: maxUnroll}
-	if g.lanes = g.bytes / 4; p.Wide {
-		g.lanes /= 2
-	}
+	g := &generator{m: isa.machine(), p: p, hints: hints, bytes: isa.Bytes(), lanes: isa.Lanes(p), unroll: maxUnroll}
 	free, vectors := g.m.registers()
 	g.frame, g.left, g.temp, free = free[0], free[1], [2]gpr(free[2:4]), free[4:]
 	if p.Form == vec.Across {
@@ -118,6 +122,9 @@ func (isa ISA) generate(p *vec.Program, hints Hints) *generator {
 	for g.unroll > 1 && (g.unroll*len(p.Reducers) > g.vectors*4/7 || g.unroll*len(p.Instrs) > 2048 || g.movesByLane()) {
 		g.unroll /= 2
 	}
+	g.overlaps = hints.Long && isa != AVX512 &&
+		!slices.ContainsFunc(p.Cursors, func(c vec.Cursor) bool { return c.Lanes == vec.Apart }) &&
+		!slices.ContainsFunc(p.Instrs, func(in vec.Instr) bool { return in.Op == vec.Gather || in.Op == vec.Begin })
 	g.private = prim.RoundUp(p.FrameLen(), 8)
 	g.used = 8 * (g.private + slotsWord)
 	g.partial, g.all, g.staging = [2]mem{g.slot(), g.slot()}, [2]mem{g.slot(), g.slot()}, [2]mem{g.slot(), g.slot()}
@@ -224,7 +231,15 @@ func (g *generator) makeMasks() {
 		g.m.loadVector(0, g.word(g.private+i*lanes64Word), 4, g.bytes/4)
 		for word, mask := range []mem{g.all[i], g.partial[i]} {
 			g.m.broadcast(1, g.word(g.private+countsWord+word), t.Size())
-			g.m.op(vec.Lt, t, 1, [3]vreg{0, 1}, 0)
+			if word == 1 && g.overlaps { // the lanes that are new come last
+				g.m.op(vec.Add, t, 1, [3]vreg{0, 1}, 0)
+				g.m.broadcast(2, g.word(g.private+countsWord), t.Size())
+				g.m.op(vec.Lt, t, 1, [3]vreg{1, 2}, 0)
+				g.m.loadVector(2, g.all[i], 4, g.bytes/4)
+				g.m.op(vec.AndNot, t, 1, [3]vreg{1, 2}, 0)
+			} else {
+				g.m.op(vec.Lt, t, 1, [3]vreg{0, 1}, 0)
+			}
 			g.m.storeVector(mask, 1, 4, g.bytes/4)
 		}
 	}
@@ -258,6 +273,14 @@ func (g *generator) row() {
 		})
 	}
 	done := m.branch(g.left, below, 1)
+	for i, c := range g.p.Cursors {
+		if g.overlaps && c.Lanes == vec.Unit {
+			m.move(g.temp[1], g.left)
+			m.addImm(g.temp[1], -g.lanes)
+			m.shl(g.temp[1], int(log2(c.Size)))
+			g.change(i, func(r gpr) { m.add(r, g.temp[1]) })
+		}
+	}
 	g.strip(1, true)
 	m.aim(done, len(m.code()))
 	if g.p.Form == vec.Along {
@@ -297,7 +320,7 @@ func (g *generator) accumulator(reducer, vector int) vreg { return vreg(reducer*
 
 func (g *generator) resetReducers(vectors int) {
 	for i, r := range g.p.Reducers {
-		for v := range vectors {
+		for v := 0; v < vectors && !r.Begun; v++ {
 			g.m.broadcast(g.accumulator(i, v), g.word(g.p.WordAt(int(r.Identity))), r.Type.Size())
 		}
 	}

@@ -23,6 +23,14 @@ func (isa ISA) String() string { return [...]string{"avx512", "avx2", "neon"}[is
 // Bytes returns the size of a vector.
 func (isa ISA) Bytes() int { return 64 >> isa }
 
+// Lanes returns how many points of p a vector holds.
+func (isa ISA) Lanes(p *vec.Program) int {
+	if p.Wide {
+		return isa.Bytes() / 8
+	}
+	return isa.Bytes() / 4
+}
+
 func (isa ISA) machine() machine {
 	switch isa {
 	case AVX512:

@@ -39,15 +39,11 @@ func (b *block) flat(m mem) gpr {
 	return b.temp[0]
 }
 
-// prefetchDistance is how many bytes ahead a long stream is fetched: about what
-// one core reads while memory answers, and past the end of a page, where the
-// hardware stops.
-const prefetchDistance = 2048
-
 func (b *block) read(in *vec.Instr, vector int, dst, offsets vreg) {
 	m, cursor, from := b.m, b.p.Cursors[in.Imm], b.address(int(in.Imm), vector)
 	size, lane := cursor.Size, max(cursor.Size, 4)
 	masked, canMask := m.(masker)
+	whole := !b.tail || b.overlaps
 	switch mask := b.partial[lane/8]; {
 	case in.Op == vec.Position:
 		m.store(b.staging[0], b.flat(from), 8)
@@ -59,13 +55,9 @@ func (b *block) read(in *vec.Instr, vector int, dst, offsets vreg) {
 			from = b.staging[0]
 		}
 		m.broadcast(dst, from, lane)
-	case in.Op == vec.Load && !b.tail:
+	case in.Op == vec.Load && whole:
 		if b.hints.Ahead>>in.Imm&1 != 0 && vector*b.lanes*size%64 == 0 {
-			if cursor.Steps { // the same step of the next strip
-				m.prefetch(from.plus(max(2*b.unroll*b.lanes*size, 128)))
-			} else {
-				m.prefetch(from.plus(prefetchDistance))
-			}
+			m.prefetch(from.plus(b.hints.Distance))
 		}
 		m.loadVector(dst, from, size, b.lanes)
 	case in.Op == vec.Load && canMask && masked.masks(size):
@@ -97,7 +89,7 @@ func (b *block) write(in *vec.Instr, vector int, src, offsets vreg) {
 		one(to, b.staging[0])
 	case in.Op == vec.Store && !b.tail && b.hints.Stream>>in.Imm&1 != 0:
 		m.stream(to, src)
-	case in.Op == vec.Store && !b.tail:
+	case in.Op == vec.Store && (!b.tail || b.overlaps):
 		m.storeVector(to, src, size, b.lanes)
 	case in.Op == vec.Store && canMask && masked.masks(size):
 		masked.storeMasked(to, src, size, b.lanes, b.partial[lane/8])

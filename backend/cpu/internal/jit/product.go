@@ -126,9 +126,13 @@ func (g *blockGenerator) multiply(rows, vectors int, add bool) {
 		})
 		g.loadField(b, unsafe.Offsetof(s.B))
 		g.loadField(k, unsafe.Offsetof(s.Back))
+		m.move(temp, panels)
+		m.shl(temp, 3)
+		m.load(temp, g.field(unsafe.Offsetof(s.Ahead)).by(temp), 8)
 		for _, unroll := range []int{4, 1} {
 			limit := 1 - unroll*g.size
 			skip, top := m.branch(k, atLeast, limit), len(m.code())
+			m.prefetch(at(temp, 0).by(k))
 			for i := range unroll {
 				step(i)
 			}
@@ -201,11 +205,15 @@ func (g *blockGenerator) transpose() {
 	g.loadField(to, unsafe.Offsetof(s.To))
 	g.loadField(srcRow, unsafe.Offsetof(s.FromRow))
 	g.loadField(dstRow, unsafe.Offsetof(s.ToStep))
+	ahead := g.gprs[7] // to the rows of the next call
+	m.move(ahead, srcRow)
+	m.shl(ahead, int(log2(g.bytes/g.size)))
 	g.loadField(groups, unsafe.Offsetof(s.Groups))
 	repeatAtLeast(m, groups, 1, func() {
 		m.move(src, from)
 		for row := range g.bytes / g.size {
 			m.loadPart(vreg(row%n), at(src, 0), row/n)
+			m.prefetch(at(src, 0).by(ahead))
 			m.add(src, srcRow)
 		}
 		in, out := vreg(0), vreg(n)

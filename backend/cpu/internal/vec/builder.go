@@ -56,7 +56,7 @@ func (b *builder) word(t Type, from Source, value uint64) val {
 func (b *builder) finish() *Program {
 	live := make([]bool, len(b.Instrs))
 	for i, in := range slices.Backward(b.Instrs) {
-		if live[i] = live[i] || in.Op == Store || in.Op == Scatter || in.Op == Fold; live[i] {
+		if live[i] = live[i] || in.Op == Store || in.Op == Scatter || in.Op == Begin || in.Op == Fold; live[i] {
 			for _, ref := range in.In {
 				if ref != None {
 					live[ref] = true

@@ -136,7 +136,24 @@ func (x val) pow(y val) val {
 	whole, half := y.op(Floor).eq(y), y.mul(x.k(0.5))
 	p = p.xor(x.sign().and(whole.and(half.op(Floor).ne(half))))
 	p = x.lt(x.k(0)).and(a.lt(x.k(inf))).without(whole).pick(x.k(nan), p)
+	for _, simple := range SimplePowers {
+		p = y.eq(x.k(simple)).pick(x.simplePow(simple), p)
+	}
 	return x.eq(one).or(y.eq(x.k(0))).pick(one, p)
+}
+
+// SimplePowers are the exponents that cost little as a Lit. They give the same
+// bits in any other form.
+var SimplePowers = []float64{2, 3, 0.5}
+
+func (x val) simplePow(y float64) val {
+	switch y {
+	case 2:
+		return x.mul(x)
+	case 3:
+		return x.mul(x).mul(x)
+	}
+	return x.eq(x.k(-inf)).pick(x.k(inf), x.add(x.k(0)).op(Sqrt))
 }
 
 // pair is the unevaluated sum of two floats, which has twice the precision.

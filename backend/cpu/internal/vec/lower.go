@@ -3,6 +3,7 @@ package vec
 import (
 	"math"
 	"math/bits"
+	"slices"
 
 	"github.com/lullgraph/lull/internal/kernel"
 	"github.com/lullgraph/lull/internal/prim"
@@ -18,6 +19,8 @@ type Layout struct {
 	Steps bool
 	// Far says that MaxLanes steps along the lane may not fit in 32 bits.
 	Far bool
+	// Resumes is for a total of 4 or 8 bytes that several calls add to.
+	Resumes bool
 }
 
 // Lower returns the program of a Loop stage, given a layout for each access.
@@ -89,6 +92,11 @@ func (l *lowerer) value(v *kernel.Value) val {
 	var operands [3]val
 	for i, at := range in {
 		operands[i] = l.values[at]
+	}
+	if exponent := &l.stage.Values[v.In[1]]; v.Op == prim.Pow && v.DType.IsFloat() && exponent.Op == prim.Lit {
+		if y := v.DType.Float(exponent.Imm); slices.Contains(SimplePowers, y) {
+			return operands[0].simplePow(y).round(v.DType)
+		}
 	}
 	return apply(v.Op, l.stage.Values[in[len(in)-1]].DType, v.DType, operands)
 }
@@ -166,7 +174,12 @@ func (l *lowerer) store(st kernel.Store, x val, d prim.DType) {
 		if isFullUnsigned(d) && (op == Min || op == Max) {
 			op += MinU - Min
 		}
-		l.Reducers = append(l.Reducers, Reducer{op, x.t, l.wordIndex(Literal, st.Reduce.Identity(d))})
+		identity, resumes := st.Reduce.Identity(d), l.layouts[st.At].Resumes
+		l.Reducers = append(l.Reducers, Reducer{op, x.t, l.wordIndex(Literal, identity), resumes})
+		if resumes {
+			total := l.load(&kernel.Value{Op: prim.Input, DType: d, At: st.At}, x.t)
+			l.emit(Begin, x.t, len(l.Reducers)-1, PerStrip, false, l.word(x.t.Int(), Resuming, 0).pick(total, l.word(x.t, Literal, identity)))
+		}
 		l.emit(Fold, x.t, len(l.Reducers)-1, level, false, x)
 		x, level = l.emit(Total, x.t, len(l.Reducers)-1, AtEnd, false), AtEnd
 	}

@@ -3,7 +3,11 @@
 // the interpreter and the machine code compute the same bits.
 package vec
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+)
 
 // Type is how an instruction reads its operands' lanes. A mask is an integer
 // with all its bits set or clear.
@@ -40,6 +44,7 @@ const (
 	Seek               // moves cursor Imm, for this row, by the bytes in a
 	Store              // a to cursor Imm
 	Scatter            // a to cursor Imm plus the byte offsets in b
+	Begin              // reducer Imm at a, in place of its identity
 	Fold               // a into reducer Imm
 	Total              // the result of reducer Imm
 	Slow               // Exact function Imm of b and c, in the lanes of mask a
@@ -148,6 +153,7 @@ type Reducer struct {
 	Op       Op
 	Type     Type
 	Identity int32 // a word
+	Begun    bool  // by a Begin instruction
 }
 
 // Source says where the value of a word comes from.
@@ -159,6 +165,7 @@ const (
 	Scalar            // the run-time scalar at that slot
 	ScalarHigh        // its upper 32 bits
 	LaneStep          // that of the cursor
+	Resuming          // set by Resume
 )
 
 // WordSource describes a word. Code does not depend on it.
@@ -195,7 +202,7 @@ func (p *Program) Key() string {
 		put(c.Size, int(c.Lanes), flag[c.Steps])
 	}
 	for _, r := range p.Reducers {
-		put(int(r.Op), int(r.Type), int(r.Identity))
+		put(int(r.Op), int(r.Type), int(r.Identity), flag[r.Begun])
 	}
 	for _, in := range p.Instrs {
 		put(int(in.Op), int(in.Type), int(in.Level), int(in.In[0]), int(in.In[1]), int(in.In[2]), int(in.Imm))
@@ -232,6 +239,15 @@ func (p *Program) WordAt(word int) int { return CursorAt(len(p.Cursors)) + word 
 
 // FrameLen returns the length of p's frame.
 func (p *Program) FrameLen() int { return p.WordAt(len(p.Words)) }
+
+// Resume says whether the next call goes on from the totals that the last one
+// stored. It is for a program whose reducers are Begun.
+func (p *Program) Resume(f Frame, resume bool) {
+	word := &f[p.WordAt(slices.Index(p.Words, WordSource{From: Resuming}))]
+	if *word = 0; resume {
+		*word = math.MaxUint64
+	}
+}
 
 // SetWords fills in the words of a frame whose cursors are set.
 func (p *Program) SetWords(f Frame, scalars []uint64) {
