@@ -83,14 +83,12 @@ func (x *x86) moveVector(dst, src vreg) {
 	}
 }
 
-func (x *x86) loadWith(f form, dst vreg, src mem, size, lanes int) {
-	f.length = max(size, 4) * lanes
-	op := [...]opcode{1: vpmovzxbd, 2: vpmovzxwd, 4: vmovupsLoad, 8: vmovupsLoad | p66 | evexW1}[size]
-	x.encode(op, f, dst, 0, memory(src))
+func loadCode(size int) opcode {
+	return [...]opcode{1: vpmovzxbd, 2: vpmovzxwd, 4: vmovupsLoad, 8: vmovupsLoad | p66 | evexW1}[size]
 }
 
 func (x *x86) loadVector(dst vreg, src mem, size, lanes int) {
-	x.loadWith(form{}, dst, src, size, lanes)
+	x.encode(loadCode(size), form{length: max(size, 4) * lanes}, dst, 0, memory(src))
 }
 
 func (x *x86) stream(dst mem, src vreg) {

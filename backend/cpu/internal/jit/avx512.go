@@ -12,6 +12,7 @@ const (
 	vpmovdb    = mF338 | 0x31
 	vpmovdw    = mF338 | 0x33
 	vpmovqd    = mF338 | 0x35
+	vmovdqu8   = m0F | pF2 | 0x6f
 	kmovw      = m0F | 0x90
 	kxnorw     = m0F | 0x46
 
@@ -61,7 +62,11 @@ func (x *avx512) beginMask(mask vreg, size int) {
 }
 
 func (x *avx512) loadMasked(dst vreg, src mem, size, lanes int, _ mem) {
-	x.loadWith(form{mask: kTail, zeroing: true}, dst, src, size, lanes)
+	load := [...]opcode{1: vmovdqu8, 2: vmovdqu8 | w1, 4: vmovupsLoad, 8: vmovupsLoad | p66 | w1}[size]
+	x.encode(load, form{length: max(size*lanes, 16), mask: kTail, zeroing: true}, dst, 0, memory(src))
+	if size < 4 {
+		x.encode(loadCode(size), form{length: 4 * lanes}, dst, 0, register(dst))
+	}
 }
 
 func (x *avx512) storeMasked(dst mem, src vreg, size, lanes int, _ mem) {

@@ -157,6 +157,7 @@ type opcode uint16
 const (
 	p66 opcode = 1 << 8 // prefixes
 	pF3 opcode = 2 << 8
+	pF2 opcode = 3 << 8
 
 	m0F   opcode = 1 << 10 // maps
 	m0F38 opcode = 2<<10 | p66
