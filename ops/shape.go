@@ -14,7 +14,7 @@ const (
 	MaxElements = prim.MaxElements // 2⁴⁰ on 64-bit systems
 )
 
-// End, as the stop of a Slice, means the end of the axis.
+// End is the stop of a Slice that runs to the end of its axis.
 const End = math.MaxInt
 
 // The slices that these functions put in messages are cloned so that their

@@ -46,6 +46,11 @@ const (
 	// core's cache, and cancelling stays prompt.
 	rowPoints        = 1 << 18
 	rowProductPoints = 1 << 24
+
+	// A stencil's tiles recompute their halo, which is worth it if the halo is
+	// small beside the rows that a core's cache holds.
+	haloPoints = 1 << 14
+	haloStages = 8
 )
 
 // worthRecomputing reports whether each use of a value should compute it again,

@@ -21,7 +21,9 @@ func (p *planner) finish() {
 		}
 		for i, s := range k.Stages {
 			k.Stages[i] = finished(s, shared)
-			k.Shared = k.Stages[i].Extents[:shared]
+		}
+		if shared > 0 { // the last stage has no halo
+			k.Shared = k.Stages[len(k.Stages)-1].Extents[:shared]
 		}
 		for i, s := range k.Tail {
 			k.Tail[i] = finished(s, 0)

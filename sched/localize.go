@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/lullgraph/lull/internal/kernel"
@@ -17,7 +18,8 @@ func (p *planner) localize() {
 			for at, a := range s.Accesses {
 				switch {
 				case a.Buffer < p.firstTemp:
-				case j < len(k.Stages) && len(k.Stages) > 1 && (owner[a.Buffer] == nobody || owner[a.Buffer] == i+1) && p.inRow(s, at, len(k.Shared)):
+				case j < len(k.Stages) && len(k.Stages) > 1 && (owner[a.Buffer] == nobody || owner[a.Buffer] == i+1) &&
+					(p.haloRow[a.Buffer] > 0 || p.inRow(s, at, len(k.Shared))):
 					owner[a.Buffer] = i + 1
 				default:
 					owner[a.Buffer] = many
@@ -28,7 +30,8 @@ func (p *planner) localize() {
 	for b, i := range owner {
 		if i > nobody {
 			k := p.kernels[i-1]
-			k.Locals = append(k.Locals, kernel.Local{Buffer: b, Row: p.buffers[b].Len / prim.Count(k.Shared)})
+			row := cmp.Or(p.haloRow[b], p.buffers[b].Len/prim.Count(k.Shared))
+			k.Locals = append(k.Locals, kernel.Local{Buffer: b, Row: row, Halo: p.buffers[b].Len/row - prim.Count(k.Shared)})
 			p.buffers[b].Len = 0
 		}
 	}

@@ -27,6 +27,7 @@ var passes = []struct {
 	{"order", (*planner).order},         // parallel axes first
 	{"split", (*planner).split},         // long reductions into blocks
 	{"tile", (*planner).tile},           // stages that share rows into kernels
+	{"overlap", (*planner).overlap},     // stencils with what they read
 	{"finish", (*planner).finish},       // join axes, choose lanes
 	{"localize", (*planner).localize},   // buffers that never leave a tile
 	{"arena", (*planner).placeTemps},    // the other temporaries
@@ -46,6 +47,7 @@ type planner struct {
 	stages    []*kernel.Stage
 
 	kernels []*kernel.Kernel
+	haloRow map[int]int // the row of each buffer that overlap has made local
 	temps   []temp
 	arena   int
 }

@@ -1,81 +1,112 @@
 package sched
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/lullgraph/lull/internal/kernel"
-	"github.com/lullgraph/lull/internal/prim"
 )
 
-// tile groups the stages into kernels. A stage joins the last kernel that it
-// depends on if each of its rows needs only the same row of that kernel's
-// results, or else that kernel's tail if it is small.
+// tile groups the stages into kernels. A stage joins a kernel that it depends on
+// if each of its rows needs only the same row of that kernel's results, or else
+// the tail of one if it is small.
 func (p *planner) tile() {
 	t := tiler{planner: p, writers: make([]place, len(p.buffers))}
-	p.kernels = []*kernel.Kernel{{}} // for small stages that depend on nothing
+	t.spare = t.open(kernel.Kernel{}) // for small stages that depend on nothing
 	for _, s := range p.stages {
-		at := t.add(s)
+		after := t.sources(s)
+		at := t.add(s, after)
+		for _, earlier := range after {
+			earlier.needed = earlier.needed || earlier.draft != at.draft
+		}
 		for b := range stores(s) {
 			t.writers[b] = at
 		}
 	}
-	p.kernels = slices.DeleteFunc(p.kernels, func(k *kernel.Kernel) bool { return len(k.Stages)+len(k.Tail) == 0 })
+	for i, k := range t.drafts {
+		if k.position == i && len(k.Stages)+len(k.Tail) > 0 {
+			p.kernels = append(p.kernels, &k.Kernel)
+		}
+	}
 	p.stages = nil
 }
 
 type tiler struct {
 	*planner
-	writers []place // the last to write each buffer
-	spare   int     // the last kernel that began as a tail
+	drafts  []*draft // in running order; one that moved also stands at its old place
+	writers []place  // the last to write each buffer
+	spare   *draft   // the last that began as a tail
+}
+
+// draft is a kernel that later stages may join.
+type draft struct {
+	kernel.Kernel
+	position int
+	needed   bool // by a later kernel, so it cannot move
 }
 
 // place is a kernel's tiles or its tail.
 type place struct {
-	kernel int
-	tail   bool
+	*draft
+	tail bool
 }
 
-func (t *tiler) add(s *kernel.Stage) place {
-	var after place
-	for _, a := range s.Accesses {
-		if a.Buffer != kernel.NoBuffer {
-			if w := t.writers[a.Buffer]; w.kernel > after.kernel || w.kernel == after.kernel && w.tail {
-				after = w
-			}
+func (t *tiler) open(k kernel.Kernel) *draft {
+	t.drafts = append(t.drafts, &draft{Kernel: k, position: len(t.drafts)})
+	return t.drafts[len(t.drafts)-1]
+}
+
+// sources returns the places that s must run after, those of large buffers first.
+func (t *tiler) sources(s *kernel.Stage) (after []place) {
+	buffers := slices.AppendSeq(slices.Collect(loads(s)), stores(s))
+	slices.SortStableFunc(buffers, func(a, b int) int { return cmp.Compare(t.buffers[b].Bytes(), t.buffers[a].Bytes()) })
+	for _, b := range buffers {
+		if w := t.writers[b]; w.draft != nil && !slices.Contains(after, w) {
+			after = append(after, w)
 		}
 	}
-	if after.kernel > 0 && !after.tail && t.share(after.kernel, s) {
-		return after
+	return after
+}
+
+func (t *tiler) add(s *kernel.Stage, after []place) place {
+	last := t.drafts[0]
+	for _, k := range after {
+		if k.position > last.position {
+			last = k.draft
+		}
+	}
+	for _, k := range after {
+		// Either s moves up to k, or k moves down to s.
+		if (k.draft == last || !k.needed) && !slices.Contains(after, place{k.draft, true}) && t.share(k.draft, s) {
+			if k.draft != last {
+				k.position, t.drafts = len(t.drafts), append(t.drafts, k.draft)
+			}
+			return k
+		}
 	}
 	if !small(s) {
-		t.kernels = append(t.kernels, &kernel.Kernel{Shared: s.Extents[:s.Parallel], Stages: []*kernel.Stage{s}})
-		return place{kernel: len(t.kernels) - 1}
+		return place{draft: t.open(kernel.Kernel{Shared: s.Extents[:s.Parallel], Stages: []*kernel.Stage{s}})}
 	}
-	for _, at := range []int{after.kernel, max(after.kernel, t.spare)} {
-		if k := t.kernels[at]; len(k.Stages)+len(k.Tail) < maxStages {
+	for _, k := range []*draft{last, t.spare} {
+		if k.position >= last.position && len(k.Stages)+len(k.Tail) < maxStages {
 			k.Tail = append(k.Tail, s)
-			return place{at, true}
+			return place{k, true}
 		}
 	}
-	t.spare = len(t.kernels)
-	t.kernels = append(t.kernels, &kernel.Kernel{Tail: []*kernel.Stage{s}})
+	t.spare = t.open(kernel.Kernel{Tail: []*kernel.Stage{s}})
 	return place{t.spare, true}
 }
 
 // share adds s to the tiles of a kernel, sharing as many axes as it can.
-func (t *tiler) share(at int, s *kernel.Stage) bool {
-	k := t.kernels[at]
+func (t *tiler) share(k *draft, s *kernel.Stage) bool {
 	if !tileable(s) || !tileable(k.Stages[0]) || len(k.Stages)+len(k.Tail) >= maxStages {
 		return false
 	}
 	var links []int // accesses of s to what k writes
 	for i, a := range s.Accesses {
-		if a.Buffer != kernel.NoBuffer && t.writers[a.Buffer].kernel == at {
+		if a.Buffer != kernel.NoBuffer && t.writers[a.Buffer].draft == k {
 			links = append(links, i)
 		}
-	}
-	if slices.ContainsFunc(s.Values, func(v kernel.Value) bool { return v.Op == prim.Gather && slices.Contains(links, v.At) }) {
-		return false
 	}
 	for n := len(k.Shared); n > 0; n-- {
 		led := lead(s, links[0], k.Shared[:n])
@@ -121,7 +152,7 @@ func lead(s *kernel.Stage, link int, shared []int) *kernel.Stage {
 
 // passesByRow reports whether an access of s, and every access of k to the same
 // buffer, stays in the row of the first n axes.
-func (t *tiler) passesByRow(k *kernel.Kernel, s *kernel.Stage, link, n int) bool {
+func (t *tiler) passesByRow(k *draft, s *kernel.Stage, link, n int) bool {
 	buffer := s.Accesses[link].Buffer
 	for _, other := range k.Stages {
 		for i, a := range other.Accesses {
@@ -134,7 +165,8 @@ func (t *tiler) passesByRow(k *kernel.Kernel, s *kernel.Stage, link, n int) bool
 }
 
 // inRow reports whether an access treats its buffer as a row-major array whose
-// first n axes are those of the stage, and stays in its own row of that.
+// first n axes are those of the stage, and so stays in its own row of that:
+// any other place would be outside the buffer for the first row or the last.
 func (p *planner) inRow(s *kernel.Stage, at, n int) bool {
 	a := &s.Accesses[at]
 	row := p.buffers[a.Buffer].Len
@@ -144,6 +176,5 @@ func (p *planner) inRow(s *kernel.Stage, at, n int) bool {
 		}
 		row /= extent
 	}
-	lo, hi := a.Span(s.Extents, n)
-	return lo >= 0 && hi < row && len(a.Shifts) == 0
+	return true
 }

@@ -59,7 +59,7 @@ func (h *host) Compile(k *kernel.Kernel, buffers []kernel.Buffer) (driver.Kernel
 		b.busiest = slices.MaxFunc(k.Stages[1:], func(a, b *kernel.Stage) int { return cmp.Compare(work(a), work(b)) })
 	}
 	for _, lo := range k.Locals {
-		b.locals[lo.Buffer] = local{b.keep(prim.Count(l.tile) * lo.Row * buffers[lo.Buffer].DType.Size()), lo.Row}
+		b.locals[lo.Buffer] = local{b.keep((prim.Count(l.tile) + lo.Halo) * lo.Row * buffers[lo.Buffer].DType.Size()), lo.Row}
 	}
 	for i, s := range slices.Concat(k.Stages, k.Tail) {
 		if i == len(k.Stages) {

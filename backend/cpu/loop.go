@@ -112,11 +112,7 @@ func (l *loop) lower(s *kernel.Stage, steps [][3]int, resumes bool) *vec.Program
 func (b *builder) generate(l *loop, s *kernel.Stage) (err error) {
 	var hints jit.Hints
 	if l.lane >= 0 && l.turned == nil {
-		shortest := s.Extents[l.lane] % b.extent(&l.nest, l.lane)
-		if shortest == 0 {
-			shortest = b.extent(&l.nest, l.lane)
-		}
-		hints.Long = shortest >= b.isa.Lanes(l.program)
+		hints.Long = b.leastExtent(&l.nest, l.lane) >= b.isa.Lanes(l.program)
 	}
 	if s == b.busiest {
 		hints.Ahead, hints.Distance = b.nextTile(l)

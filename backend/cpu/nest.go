@@ -9,6 +9,7 @@ import (
 // nest is a stage's loops and accesses, in bytes.
 type nest struct {
 	extents []int
+	halo    int
 	streams []stream
 	// outer lists the axes that Go walks, around a call that covers the others.
 	outer []int
@@ -26,6 +27,9 @@ type stream struct {
 
 func (b *builder) nest(s *kernel.Stage) nest {
 	n := nest{extents: s.Extents, streams: make([]stream, len(s.Accesses))}
+	if b.tile != nil {
+		n.halo = b.kernel.Halo(s)
+	}
 	for i, a := range s.Accesses {
 		st := stream{buffer: a.Buffer, size: 1, strides: slices.Clone(a.Strides), shifts: a.Shifts}
 		if a.Buffer != kernel.NoBuffer {
@@ -50,7 +54,15 @@ func (b *builder) nest(s *kernel.Stage) nest {
 // extent returns the most points that a tile has along an axis.
 func (b *builder) extent(n *nest, axis int) int {
 	if axis < len(b.tile) {
-		return b.tile[axis]
+		return b.tile[axis] + n.halo
+	}
+	return n.extents[axis]
+}
+
+// leastExtent returns the fewest.
+func (b *builder) leastExtent(n *nest, axis int) int {
+	if axis < len(b.tile) {
+		return (b.kernel.Shared[axis]-1)%b.tile[axis] + 1 + n.halo
 	}
 	return n.extents[axis]
 }
@@ -75,21 +87,23 @@ func (s *stream) stride(axis int) int {
 // enter puts w at the first point of its tile.
 func (w *worker) enter(n *nest) {
 	w.extents = append(w.extents[:0], n.extents...)
-	copy(w.extents, w.tile)
+	for axis, length := range w.tile {
+		w.extents[axis] = length + n.halo
+	}
 	w.counters, w.addrs = sized(w.counters, len(n.extents)), sized(w.addrs, len(n.streams))
 	clear(w.counters)
 	for i := range n.streams {
 		s := &n.streams[i]
-		if s.isLocal {
-			w.addrs[i] = w.kept + uintptr(s.offset)
-			continue
-		}
 		offset := s.offset
-		for axis, at := range w.origin {
-			offset += at * s.strides[axis]
-		}
 		for _, shift := range s.shifts {
 			offset += int(w.args.Scalars[shift.Scalar]) * shift.Stride * s.size
+		}
+		if s.isLocal {
+			w.addrs[i] = w.kept + uintptr(offset)
+			continue
+		}
+		for axis, at := range w.origin {
+			offset += at * s.strides[axis]
 		}
 		if w.addrs[i] = uintptr(offset); s.buffer != kernel.NoBuffer {
 			w.addrs[i] += w.args.Buffers[s.buffer]

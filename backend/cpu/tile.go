@@ -18,6 +18,8 @@ const (
 	// product, in L2.
 	localBytes        = 16 << 10
 	productLocalBytes = 256 << 10
+	// A tile is haloShare times as long as its halo, at least.
+	haloShare = 4
 	// laneUnit divides a tile's length along a lane axis: the most that an
 	// unrolled loop takes at once, and a whole number of cache lines.
 	laneUnit = 64
@@ -31,31 +33,34 @@ func chooseTile(k *kernel.Kernel, buffers []kernel.Buffer, threads int) []int {
 	for _, lo := range k.Locals {
 		local += float64(lo.Row * buffers[lo.Buffer].DType.Size())
 	}
-	atLeast := func(axis, n, multiple int) {
+	atLeast := func(axis, n int) {
 		if axis >= 0 && axis < shared {
-			tile[axis], unit[axis] = max(tile[axis], n), max(unit[axis], multiple)
+			tile[axis], unit[axis] = max(tile[axis], n), laneUnit
 		}
 	}
 	room := float64(localBytes)
 	for _, s := range k.Stages {
+		if halo := k.Halo(s); halo > 0 {
+			tile[0] = max(tile[0], haloShare*halo)
+		}
 		switch {
 		case s.Kind == kernel.MatMul:
 			work += s.Points(shared) * tileWork / productWork
 			room = productLocalBytes
 		case s.Kind != kernel.Loop:
 			work += 16 * s.Points(shared)
-			atLeast(slices.Index(s.Accesses[s.Stores[0].At].Strides, 1), 4*laneUnit, laneUnit)
+			atLeast(slices.Index(s.Accesses[s.Stores[0].At].Strides, 1), 4*laneUnit)
 		case s.Reducer() != nil:
 			work += s.Points(shared) * float64(s.Cost())
-			atLeast(s.Lane, acrossLanes(s), laneUnit)
+			atLeast(s.Lane, acrossLanes(s))
 			threads = 8 // the interpreter sums in another order, so its share must not vary
 		default:
 			work += s.Points(shared) * float64(s.Cost()+2*len(s.Accesses))
 			if axis := turnAxis(s); axis >= 0 {
-				atLeast(axis, turnRows, laneUnit)
-				atLeast(s.Lane, turnLanes, laneUnit)
+				atLeast(axis, turnRows)
+				atLeast(s.Lane, turnLanes)
 			} else if s.Lane == shared-1 && len(k.Stages) == 1 {
-				atLeast(s.Lane, laneUnit, laneUnit)
+				atLeast(s.Lane, laneUnit)
 			}
 		}
 	}

@@ -9,6 +9,7 @@ import (
 )
 
 func TestLearnsWithOneCommitAStep(t *testing.T) {
+	lt.SkipIfShort(t)
 	for _, name := range lt.Devices() {
 		t.Setenv("LULL_DEVICE", name)
 		var out strings.Builder

@@ -41,6 +41,7 @@ func TestCachesStayBounded(t *testing.T) {
 }
 
 func TestALoopThatIsNeverReadStaysBounded(t *testing.T) {
+	lt.SkipIfShort(t)
 	const limit, steps = 64 << 20, 256000
 	onEachPooled(t, func(t *testing.T, dev *device.Device) {
 		data := make([]float32, 128) // 128 MB in all
@@ -75,6 +76,7 @@ func TestALoopThatIsReadEachStepIsLinear(t *testing.T) {
 }
 
 func TestAGraphOfAMillionNodes(t *testing.T) {
+	lt.SkipIfShort(t)
 	dev := lt.Unguarded(t, "")
 	x := ops.FromSlice(dev, []int32{0})
 	for range 400000 {

@@ -19,7 +19,8 @@ import (
 
 // TestMain seeds the property tests. The -rapid flags override this.
 func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "500", "rapid.nofailfile": "true"} {
+	// Under -short, rapid runs a fifth of the checks.
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "600", "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}
@@ -315,9 +316,13 @@ func (g *grower) slice(a twin) twin {
 
 func (g *grower) stencil(a twin) twin {
 	axis := g.rand.IntN(len(a.Shape))
-	n := a.Shape[axis]
 	g.t.Log("stencil", axis)
-	return g.combine(a.slice(axis, min(1, n), n), a.slice(axis, 0, max(n-1, 0)))
+	for range 1 + g.rand.IntN(3) {
+		n := a.Shape[axis]
+		reach := min(1+g.rand.IntN(2), n)
+		a = g.combine(a.slice(axis, reach, n), a.slice(axis, 0, n-reach))
+	}
+	return a
 }
 
 func (g *grower) reduceOver(a twin, axes []int) twin {

@@ -12,6 +12,10 @@ import (
 // cuts those into tiles of any size, and runs all the stages on each tile, in
 // order. Tiles are independent. When the last has ended, the small stages of
 // Tail run once, in order.
+//
+// With one shared axis, a stage that stores only locals may be longer along it.
+// Every tile then computes that many rows more, its halo, for a later stage that
+// reads its neighbours.
 type Kernel struct {
 	Shared []int
 	Stages []*Stage
@@ -21,10 +25,17 @@ type Kernel struct {
 	Locals []Local
 }
 
-// Local is a buffer with Row elements for each point of a tile.
+// Local is a buffer with Row elements for each point of a tile and of its halo.
 type Local struct {
-	Buffer int
-	Row    int
+	Buffer, Row, Halo int
+}
+
+// Halo returns the halo of one of k's tiled stages.
+func (k *Kernel) Halo(s *Stage) int {
+	if len(k.Shared) != 1 {
+		return 0
+	}
+	return s.Extents[0] - k.Shared[0]
 }
 
 // Buffer is a flat array. A plan numbers its buffers, for all of its kernels.

@@ -71,7 +71,11 @@ func (s *Stage) verifyValue(i int, buffers []Buffer) error {
 func (k *Kernel) Verify() error {
 	for i, s := range slices.Concat(k.Stages, k.Tail) {
 		switch {
-		case i < len(k.Stages) && (s.Parallel < len(k.Shared) || !slices.Equal(s.Extents[:len(k.Shared)], k.Shared)):
+		case i < len(k.Stages) && k.Halo(s) > 0 && slices.ContainsFunc(s.Stores, func(st Store) bool {
+			return !slices.ContainsFunc(k.Locals, func(l Local) bool { return l.Buffer == s.Accesses[st.At].Buffer && l.Halo == k.Halo(s) })
+		}):
+			return fmt.Errorf("stage %d stores its halo outside its tile", i)
+		case i < len(k.Stages) && (s.Parallel < len(k.Shared) || k.Halo(s) <= 0 && !slices.Equal(s.Extents[:len(k.Shared)], k.Shared)):
 			return fmt.Errorf("stage %d, with %d parallel axes of %v, does not share %v", i, s.Parallel, s.Extents, k.Shared)
 		case s.Kind != Loop:
 		case s.Lane >= len(s.Extents) || s.Lane < 0 && len(s.Extents) > 0:

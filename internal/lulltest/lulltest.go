@@ -79,6 +79,14 @@ func OnEach(t *testing.T, f func(t *testing.T, dev *device.Device)) {
 	}
 }
 
+// SkipIfShort skips a test that takes minutes under an emulator or the race
+// detector.
+func SkipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is too slow for -short")
+	}
+}
+
 // Must fails the test on an error.
 func Must(t T, err error) {
 	t.Helper()

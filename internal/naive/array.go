@@ -1,9 +1,6 @@
 package naive
 
-import (
-	"slices"
-	"strings"
-)
+import "slices"
 
 // Array is a row-major array. Its methods take valid arguments, with axes
 // counted from the front, and are named for the operations that they judge.
@@ -87,7 +84,7 @@ func (a Array) Cast(to Type) Array {
 // Binary applies the element-wise operation of that name.
 func (a Array) Binary(op string, b Array) Array {
 	t := a.Type
-	if strings.Contains("Eq Ne Lt Le Gt Ge", op) {
+	if slices.Contains([]string{"Eq", "Ne", "Lt", "Le", "Gt", "Ge"}, op) {
 		t = "bool"
 	}
 	shape, _ := Broadcast(a.Shape, b.Shape)

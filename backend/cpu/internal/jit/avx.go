@@ -17,7 +17,7 @@ const (
 	vcvtph2ps    = m0F38 | 0x13
 	vcvtps2ph    = m0F3A | 0x1d
 	vpshufd      = m0F | p66 | 0x70
-	vpermq       = m0F3A | 0x00 | w1
+	vpermq       = m0F3A | w1 // opcode 0
 	vpgatherdd   = m0F38 | 0x90
 	vpgatherqd   = m0F38 | 0x91
 )
@@ -101,7 +101,7 @@ func (x *x86) broadcast(dst vreg, src mem, size int) {
 
 func (x *x86) loadPart(dst vreg, src mem, part int) {
 	if part == 0 {
-		x.loadVector(dst, src, 4, 4)
+		x.encode(vmovupsLoad, form{length: 16}, dst, 0, memory(src))
 		return
 	}
 	x.encode(vinsertf128, form{length: x.length}, dst, dst, memory(src))

@@ -1,0 +1,43 @@
+LINT_VERSION = v2.15.0
+LINT = .tools/golangci-lint-$(LINT_VERSION)
+PEERS = .peers
+SYSTEMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64 linux/386
+
+.PHONY: test test-race test-neon test-long vet lint cross bench peers
+
+test:
+	go test ./...
+
+test-race:
+	go test -race -short ./...
+
+# Needs qemu-aarch64-static, from Debian's qemu-user-static.
+test-neon:
+	GOARCH=arm64 go test -exec qemu-aarch64-static ./internal/conformance -short -devices cpu:neon
+
+test-long:
+	go test -timeout 1h ./internal/conformance -long -rapid.checks 10000
+
+vet:
+	go vet ./...
+
+lint: $(LINT)
+	$(LINT) run ./...
+
+$(LINT):
+	GOBIN=$(CURDIR)/.tools go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	mv .tools/golangci-lint $@
+
+cross:
+	for system in $(SYSTEMS); do \
+		CGO_ENABLED=0 GOOS=$${system%/*} GOARCH=$${system#*/} go build ./... || exit; \
+	done
+
+bench:
+	go run ./bench -peers $(PEERS)
+
+# Needs micromamba. NumPy is faster with OpenBLAS than with MKL on AMD.
+peers:
+	micromamba create -y -p $(abspath $(PEERS))/torch -c conda-forge python=3.12 pytorch-cpu jax
+	micromamba create -y -p $(abspath $(PEERS))/numpy -c conda-forge python=3.12 numpy 'libblas=*=*openblas'
+	cd bench/peers/gomlx && GOEXPERIMENT=simd go build -o $(abspath $(PEERS))/gomlx .

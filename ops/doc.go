@@ -1,0 +1,31 @@
+// Package ops makes tensors and operates on them.
+//
+// A [Tensor] is an immutable value. An operation computes nothing: it adds a node
+// to its device's graph, which a transaction of package txn later fuses and runs.
+// A formula written from plain operations is as fast as a built-in one.
+//
+// # Errors
+//
+// Nothing here panics. A misuse gives a tensor that carries an error, as does
+// every tensor made from it, and [Tensor.Err] or the commit returns that error. It
+// names the operation, the shapes or types, and the caller's line. errors.Is
+// tells its kind, such as [ErrShape].
+//
+// # Shapes and types
+//
+// Values, shapes and broadcasting are NumPy's. Negative axes, slice bounds and
+// indices count from the end. As in Go, two types never mix without [Tensor.Cast],
+// and a scalar takes the type of its tensor, which must hold it exactly unless it
+// is a float.
+//
+// # Numbers
+//
+// Fusion never changes a bit of an element-wise result. Sums may be reordered,
+// but a program gives the same bits on the same device on every run, with any
+// number of threads. Elementary functions are within 4 ulp over their whole range.
+//
+// # State
+//
+// A [Var] is a cell whose value transactions replace. [Grad] differentiates by any
+// float tensors, with PyTorch's rules, and its results are tensors like any other.
+package ops
