@@ -103,7 +103,7 @@ func printCosts(chosen []*workload, own []timing) error {
 	}
 	fmt.Printf("ceilings: %s GFLOP/s of multiply-adds; %s GB/s read plus written by a large copy\n", number(peak/1e6), number(probe/copying/1e6))
 	var t table
-	t.add("", "ms", "floor", "ms/floor", "first call", "kernels", "peak MB", "allocations")
+	t.add("", "ms", "floor", "ms/floor", "first call, extra", "kernels", "peak MB", "allocations")
 	for i, w := range chosen {
 		var floor, distance float64
 		if w.passes > 0 {
@@ -117,7 +117,7 @@ func printCosts(chosen []*workload, own []timing) error {
 		if floor > 0 {
 			distance = own[i].steady / floor
 		}
-		t.add(w.name, number(own[i].steady), number(floor), number(distance), number(own[i].first),
+		t.add(w.name, number(own[i].steady), number(floor), number(distance), fmt.Sprintf("%.1f", own[i].first-own[i].steady),
 			fmt.Sprint(own[i].kernels), number(own[i].peak), fmt.Sprint(own[i].allocations))
 	}
 	return t.print("lull, beside a copy of the same bytes or the same arithmetic at the peak")

@@ -125,6 +125,19 @@ func measure(name string, w *workload, dtype ops.DType, size int) (m timing, err
 	if err != nil {
 		return m, err
 	}
+	// Memory for the results is mapped first, so that the first call shows the
+	// cost of planning and compiling, and not of the system's page faults.
+	var blanks []ops.Tensor
+	for _, r := range w.build(t.in) {
+		blanks = append(blanks, ops.Zeros(dev, dtype, r.Shape()...))
+	}
+	if err := txn.New().Keep(blanks...).Commit(context.Background()); err != nil {
+		return m, err
+	}
+	m.traffic = dev.Stats().BytesLive
+	if err := txn.New().Release(blanks...).Commit(context.Background()); err != nil {
+		return m, err
+	}
 	launched, start := dev.Stats().Kernels, time.Now()
 	if err := t.run(); err != nil {
 		return m, err
@@ -137,13 +150,5 @@ func measure(name string, w *workload, dtype ops.DType, size int) (m timing, err
 	after := dev.Stats()
 	m.kernels = before.Kernels - launched
 	m.allocations, m.peak = after.Allocations-before.Allocations, float64(after.BytesPeak)/1e6
-	m.traffic = before.BytesLive
-	for _, r := range w.build(t.in) {
-		bytes := int64(dtype.Size())
-		for _, n := range r.Shape() {
-			bytes *= int64(n)
-		}
-		m.traffic += bytes
-	}
 	return m, t.check(tolerances[dtype])
 }

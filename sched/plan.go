@@ -8,7 +8,6 @@ package sched
 import (
 	"fmt"
 	"slices"
-	"testing"
 
 	"github.com/lullgraph/lull/internal/driver"
 	"github.com/lullgraph/lull/internal/flat"
@@ -66,7 +65,7 @@ func schedule(program *flat.Program) (*planner, error) {
 	p.instrs, p.outputs = program.Decode()
 	for _, pass := range passes {
 		pass.run(p)
-		if testing.Testing() {
+		if kernel.Checking.Load() {
 			if err := p.verify(); err != nil {
 				return nil, fmt.Errorf("internal error after pass %s: %w", pass.name, err)
 			}
@@ -78,7 +77,7 @@ func schedule(program *flat.Program) (*planner, error) {
 func (p *planner) compile(dev driver.Device) (*plan, error) {
 	out := &plan{buffers: len(p.buffers), temps: p.temps, arena: p.arena}
 	for _, k := range p.kernels {
-		if testing.Testing() {
+		if kernel.Checking.Load() {
 			if err := k.Verify(); err != nil {
 				return nil, fmt.Errorf("internal error: %w", err)
 			}

@@ -1,7 +1,6 @@
 package sched
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"github.com/lullgraph/lull/internal/flat"
@@ -12,7 +11,7 @@ import (
 // empty Lit is empty, and all are needed. No rewrite changes a bit of a result.
 // Afterwards each output is an instruction of its own, and not an Input.
 func (p *planner) simplify() {
-	r := rewriter{instrs: make([]flat.Instr, 0, len(p.instrs)), known: make(map[string]int)}
+	r := rewriter{instrs: make([]flat.Instr, 0, len(p.instrs)), links: make([]link, 0, len(p.instrs)), sources: map[[2]uint64]int{}}
 	moved := make([]int, len(p.instrs))
 	for i, in := range p.instrs {
 		for j, at := range in.In {
@@ -64,10 +63,13 @@ func (p *planner) removeDead() {
 }
 
 type rewriter struct {
-	instrs []flat.Instr
-	known  map[string]int
-	key    []byte
+	instrs  []flat.Instr
+	links   []link // for each instruction
+	sources map[[2]uint64]int
 }
+
+// link has lists of instructions, as the position of the first plus 1.
+type link struct{ users, next int }
 
 // rewrite adds an instruction, or a simpler equal, and returns its position.
 func (r *rewriter) rewrite(in flat.Instr) int {
@@ -166,26 +168,43 @@ func (r *rewriter) matMul(in flat.Instr) int {
 	return r.add(flat.Instr{Op: sum, DType: in.DType, Shape: in.Shape, In: []int{products}, Attr: []int{rank - 1}})
 }
 
+// maxAlike is how many instructions add compares with, which keeps it linear.
+const maxAlike = 64
+
 // add returns the position of an instruction equal to in. Run-time scalars are
 // not known here, so instructions that take different ones are different.
 func (r *rewriter) add(in flat.Instr) int {
-	if in.Op != prim.Input && in.Op != prim.Const {
-		key := append(r.key[:0], byte(in.Op), byte(in.DType))
-		if in.Op != prim.Check { // the first of two equal checks reports for both
-			key = binary.AppendUvarint(key, in.Slot)
-		}
-		for _, list := range [][]int{in.In, in.Attr, in.Shape} {
-			key = binary.AppendUvarint(key, uint64(len(list)))
-			for _, n := range list {
-				key = binary.AppendUvarint(key, uint64(n))
-			}
-		}
-		r.key = key
-		if at, ok := r.known[string(key)]; ok {
+	// Equal instructions are in one list: that of their latest operand, or for a
+	// source that of its value and size.
+	var next int
+	switch {
+	case in.Op == prim.Input || in.Op.Info().Scalar:
+	case len(in.In) == 0:
+		key := [2]uint64{in.Slot, uint64(prim.Count(in.Shape))}
+		if at := r.find(in, r.sources[key]); at >= 0 {
 			return at
 		}
-		r.known[string(key)] = len(r.instrs)
+		next, r.sources[key] = r.sources[key], len(r.instrs)+1
+	default:
+		users := &r.links[slices.Max(in.In)].users
+		if at := r.find(in, *users); at >= 0 {
+			return at
+		}
+		next, *users = *users, len(r.instrs)+1
 	}
-	r.instrs = append(r.instrs, in)
+	r.instrs, r.links = append(r.instrs, in), append(r.links, link{next: next})
 	return len(r.instrs) - 1
+}
+
+// find returns the position of an equal of in among a list, or -1.
+func (r *rewriter) find(in flat.Instr, list int) int {
+	for n := 0; list > 0 && n < maxAlike; n, list = n+1, r.links[list-1].next {
+		// The first of two equal checks reports for both.
+		old := &r.instrs[list-1]
+		if old.Op == in.Op && old.DType == in.DType && (old.Slot == in.Slot || in.Op == prim.Check) &&
+			slices.Equal(old.In, in.In) && slices.Equal(old.Attr, in.Attr) && slices.Equal(old.Shape, in.Shape) {
+			return list - 1
+		}
+	}
+	return -1
 }

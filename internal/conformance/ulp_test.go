@@ -19,11 +19,17 @@ func vector(t naive.Type, data []float64) naive.Array {
 	return naive.Make(t, []int{len(data)}, func(i []int) naive.Value { return t.Float(data[i[0]]) })
 }
 
-// within checks a function on each device, and logs its worst error.
+// within checks a function on each device, which must all agree, and logs its
+// worst error.
 func within(t *testing.T, f func(dev *device.Device) tensor, want naive.Array) {
+	var first naive.Array
 	lt.OnEach(t, func(t *testing.T, dev *device.Device) {
 		got, worst := lt.Download(t, f(dev)), 0.0
 		lt.Must(t, lt.Differ(got, want, maxUlp))
+		if first.Data == nil {
+			first = got
+		}
+		lt.Must(t, lt.Differ(got, first, 0))
 		for i, w := range want.Data {
 			if ulps := math.Abs(got.Data[i].F-w.F) / want.Type.Ulp(w.F); ulps > worst {
 				worst = ulps

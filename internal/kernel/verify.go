@@ -4,9 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/lullgraph/lull/internal/prim"
 )
+
+// Checking makes the scheduler verify the result of every pass. Tests set it.
+var Checking atomic.Bool
 
 // Verify checks that s is well formed and stays inside its buffers.
 func (s *Stage) Verify(buffers []Buffer) error {

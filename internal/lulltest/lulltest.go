@@ -14,6 +14,7 @@ import (
 
 	"github.com/lullgraph/lull/device"
 	"github.com/lullgraph/lull/internal/hostmem"
+	"github.com/lullgraph/lull/internal/kernel"
 	"github.com/lullgraph/lull/internal/naive"
 	"github.com/lullgraph/lull/ops"
 	"github.com/lullgraph/lull/txn"
@@ -50,7 +51,7 @@ var Devices = sync.OnceValue(func() []string {
 })
 
 // Open returns a device that closes with the test. Its buffers are poisoned and
-// end at a guard page, until Unguarded is called.
+// end at a guard page.
 func Open(t T, name string, options ...device.Option) *device.Device {
 	t.Helper()
 	hostmem.Guard.Store(true)
@@ -66,6 +67,7 @@ func Unguarded(t T, name string, options ...device.Option) *device.Device {
 
 func open(t T, name string, options []device.Option) *device.Device {
 	t.Helper()
+	kernel.Checking.Store(true)
 	dev, err := device.Open(name, options...)
 	Must(t, err)
 	t.Cleanup(func() { Must(t, dev.Close()) })

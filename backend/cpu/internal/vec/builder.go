@@ -8,10 +8,15 @@ import (
 // builder collects instructions, and shares equal ones.
 type builder struct {
 	Program
-	known map[Instr]Ref
-	words map[WordSource]int32
-	wide  bool // some instruction has 64-bit lanes
+	// Equal instructions have the same latest operand. Each list of those begins
+	// in the links of that operand, or if there is none in leaves.
+	links  []link
+	leaves map[[2]int32]Ref
+	words  map[[2]uint64]int32
+	wide   bool // some instruction has 64-bit lanes
 }
+
+type link struct{ users, next Ref }
 
 // val is an instruction's result, read as a type.
 type val struct {
@@ -30,20 +35,32 @@ func (b *builder) emit(op Op, t Type, imm int, level Level, uniform bool, operan
 		b.wide = b.wide || x.t.Size() == 8
 	}
 	b.wide = b.wide || t.Size() == 8
-	ref, ok := b.known[in]
-	if !ok {
-		ref = Ref(len(b.Instrs))
-		b.known[in], b.Instrs = ref, append(b.Instrs, in)
+	ref, next := Ref(len(b.Instrs)), None
+	if latest := max(in.In[0], in.In[1], in.In[2]); latest != None {
+		next = b.links[latest].users
+		for old := next; old != None; old = b.links[old].next {
+			if b.Instrs[old] == in {
+				return val{b, old, t}
+			}
+		}
+		b.links[latest].users = ref
+	} else {
+		key := [2]int32{int32(op)<<8 | int32(t), in.Imm}
+		if old, ok := b.leaves[key]; ok {
+			return val{b, old, t}
+		}
+		b.leaves[key] = ref
 	}
+	b.Instrs, b.links = append(b.Instrs, in), append(b.links, link{None, next})
 	return val{b, ref, t}
 }
 
 func (b *builder) wordIndex(from Source, value uint64) int32 {
-	w := WordSource{from, value}
-	i, ok := b.words[w]
+	key := [2]uint64{uint64(from), value}
+	i, ok := b.words[key]
 	if !ok {
 		i = int32(len(b.Words))
-		b.words[w], b.Words = i, append(b.Words, w)
+		b.words[key], b.Words = i, append(b.Words, WordSource{from, value})
 	}
 	return i
 }
