@@ -117,6 +117,9 @@ func (b *builder) generate(l *loop, s *kernel.Stage) (err error) {
 	if s == b.busiest {
 		hints.Ahead, hints.Distance = b.nextTile(l)
 	}
+	if hints.Ahead == 0 {
+		hints.Ahead, hints.Distance = b.longRuns(l), runAhead
+	}
 	if l.streamer, err = b.streamer(l, s, hints); err != nil {
 		return err
 	}
@@ -144,6 +147,21 @@ func (b *builder) nextTile(l *loop) (cursors uint64, distance int) {
 		}
 	}
 	return cursors, distance
+}
+
+// runAhead is half a page. A processor's own prefetcher starts anew on each page.
+const runAhead = 2048
+
+// longRuns returns the cursors that walk long rows of what L1 does not hold.
+func (b *builder) longRuns(l *loop) (cursors uint64) {
+	for i, c := range l.program.Cursors {
+		st := &l.streams[c.Access]
+		far := b.isLarge(st) || st.isLocal && b.kernel.Halo(b.kernel.Stages[0]) > 0
+		if i < 64 && c.Lanes == vec.Unit && far && l.turned == nil && b.extent(&l.nest, l.lane)*st.size >= 2*runAhead {
+			cursors |= 1 << i
+		}
+	}
+	return cursors
 }
 
 // isLarge reports whether an access is to more memory than a core's cache holds.

@@ -53,7 +53,7 @@ type Hints struct {
 	// Stream has the stores that are to pass the caches. They are aligned to 64
 	// bytes in every row.
 	Stream uint64
-	// Ahead has the loads whose memory Distance bytes on is wanted soon.
+	// Ahead has the cursors whose memory Distance bytes on is wanted soon.
 	Ahead    uint64
 	Distance int
 	// Long says that every row fills a vector, and may be computed twice in part.

@@ -39,6 +39,13 @@ func (b *block) flat(m mem) gpr {
 	return b.temp[0]
 }
 
+// lookAhead prefetches, once for each cache line, for a cursor that has the hint.
+func (b *block) lookAhead(in *vec.Instr, vector int, from mem) {
+	if b.hints.Ahead>>in.Imm&1 != 0 && vector*b.lanes*b.p.Cursors[in.Imm].Size%64 == 0 {
+		b.m.prefetch(from.plus(b.hints.Distance))
+	}
+}
+
 func (b *block) read(in *vec.Instr, vector int, dst, offsets vreg) {
 	m, cursor, from := b.m, b.p.Cursors[in.Imm], b.address(int(in.Imm), vector)
 	size, lane := cursor.Size, max(cursor.Size, 4)
@@ -56,9 +63,7 @@ func (b *block) read(in *vec.Instr, vector int, dst, offsets vreg) {
 		}
 		m.broadcast(dst, from, lane)
 	case in.Op == vec.Load && whole:
-		if b.hints.Ahead>>in.Imm&1 != 0 && vector*b.lanes*size%64 == 0 {
-			m.prefetch(from.plus(b.hints.Distance))
-		}
+		b.lookAhead(in, vector, from)
 		m.loadVector(dst, from, size, b.lanes)
 	case in.Op == vec.Load && canMask && masked.masks(size):
 		masked.loadMasked(dst, from, size, b.lanes, mask)
@@ -90,6 +95,7 @@ func (b *block) write(in *vec.Instr, vector int, src, offsets vreg) {
 	case in.Op == vec.Store && !b.tail && b.hints.Stream>>in.Imm&1 != 0:
 		m.stream(to, src)
 	case in.Op == vec.Store && (!b.tail || b.overlaps):
+		b.lookAhead(in, vector, to)
 		m.storeVector(to, src, size, b.lanes)
 	case in.Op == vec.Store && canMask && masked.masks(size):
 		masked.storeMasked(to, src, size, b.lanes, b.partial[lane/8])
