@@ -41,3 +41,5 @@ peers:
 	micromamba create -y -p $(abspath $(PEERS))/torch -c conda-forge python=3.12 pytorch-cpu jax
 	micromamba create -y -p $(abspath $(PEERS))/numpy -c conda-forge python=3.12 numpy 'libblas=*=*openblas'
 	cd bench/peers/gomlx && GOEXPERIMENT=simd go build -o $(abspath $(PEERS))/gomlx .
+
+include backend/cuda/cuda.mk

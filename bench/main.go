@@ -15,6 +15,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	_ "github.com/lullgraph/lull/backend/cuda" // for -device cuda
 	"github.com/lullgraph/lull/device"
 	"github.com/lullgraph/lull/ops"
 )

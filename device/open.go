@@ -21,16 +21,16 @@ const maxThreads = 4096
 type Option struct{ apply func(*settings) }
 
 type settings struct {
-	threads int
-	limit   int64 // 0 for the default
-	err     error
+	driver.Options
+	limit int64 // 0 for the default
+	err   error
 }
 
 // Threads sets how many threads, from 1 to 4096, share a kernel on the CPU. The
 // default is GOMAXPROCS. Results do not depend on it.
 func Threads(n int) Option {
 	return Option{func(s *settings) {
-		if s.threads = n; n < 1 || n > maxThreads {
+		if s.Threads = n; n < 1 || n > maxThreads {
 			s.err = fmt.Errorf("option Threads(%d) is not between 1 and %d", n, maxThreads)
 		}
 	}}
@@ -48,15 +48,20 @@ func MemoryLimit(bytes int64) Option {
 	}}
 }
 
+// TF32 lets large Float32 matrix products on a GPU round their operands to 10
+// bits of fraction, which is several times faster. It changes nothing else.
+func TF32() Option { return Option{func(s *settings) { s.TF32 = true }} }
+
 // Open returns a device of its own, which shares no tensor or memory with
 // another.
 //
 // The name "" means $LULL_DEVICE, or without that the best device present.
 // "cpu" means the best code that the CPU can run. Those two may fall back to
 // something slower, and Fallback then says why. "cpu:avx512", "cpu:avx2",
-// "cpu:neon" and "cpu:portable" give exactly that or an error.
+// "cpu:neon", "cpu:portable", "cuda" (the first GPU) and "cuda:N" give exactly
+// that or an error. CUDA is there if the program imports backend/cuda.
 func Open(name string, options ...Option) (*Device, error) {
-	s := settings{threads: min(runtime.GOMAXPROCS(0), maxThreads)}
+	s := settings{Options: driver.Options{Threads: min(runtime.GOMAXPROCS(0), maxThreads)}}
 	for _, o := range options {
 		if o.apply != nil {
 			o.apply(&s)
@@ -72,10 +77,10 @@ func Open(name string, options ...Option) (*Device, error) {
 	var dev driver.Device
 	var skipped, err error
 	if name == "" && driver.Lookup("cuda") != nil {
-		dev, skipped = open("cuda", s.threads)
+		dev, skipped = open("cuda", s.Options)
 	}
 	if dev == nil {
-		if dev, err = open(cmp.Or(name, "cpu"), s.threads); err != nil {
+		if dev, err = open(cmp.Or(name, "cpu"), s.Options); err != nil {
 			return nil, fmt.Errorf("lull: Open %s: %w", what, err)
 		}
 	}
@@ -87,13 +92,14 @@ func Open(name string, options ...Option) (*Device, error) {
 	return (*Device)(g), nil
 }
 
-func open(name string, threads int) (driver.Device, error) {
+func open(name string, options driver.Options) (driver.Device, error) {
 	kind, variant, colon := strings.Cut(name, ":")
-	switch opener := driver.Lookup(kind); {
-	case opener != nil && (variant != "" || !colon):
-		return opener(variant, threads)
-	case kind == "cuda" && opener == nil:
-		return nil, errors.New("no CUDA back end is linked into this program")
+	switch backend := driver.Lookup(kind); {
+	case backend != nil && (variant != "" || !colon):
+		options.Variant = variant
+		return backend.Open(options)
+	case kind == "cuda" && backend == nil:
+		return nil, errors.New(`the program has no CUDA back end; import _ "github.com/lullgraph/lull/backend/cuda"`)
 	}
-	return nil, errors.New("unknown device; the names are cpu, cpu:avx512, cpu:avx2, cpu:neon and cpu:portable")
+	return nil, errors.New("unknown device; the names are cpu, cpu:avx512, cpu:avx2, cpu:neon, cpu:portable, cuda and cuda:N")
 }

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,6 +15,7 @@ type Marks struct {
 	releases     []releaseOf
 	sets         []assignment
 	flush        []*Node
+	into         [][]byte // for each read
 }
 
 type releaseOf struct {
@@ -28,8 +30,10 @@ type assignment struct {
 	site  fault.Site
 }
 
-// Read asks for n's bytes.
-func (m *Marks) Read(n *Node) { m.reads = append(m.reads, n) }
+// Read asks for n's bytes. into is where they will go, if that is known.
+func (m *Marks) Read(n *Node, into []byte) {
+	m.reads, m.into = append(m.reads, n), append(m.into, into)
+}
 
 // Keep adds a hold on n.
 func (m *Marks) Keep(n *Node) { m.keeps = append(m.keeps, n) }
@@ -69,25 +73,27 @@ type Commit struct {
 
 	after []*Commit // unfinished commits that this one builds on
 	done  chan struct{}
+	// queued may be closed before done, once later work on the commit's only
+	// device is sure to follow its own.
+	queued chan struct{}
 
 	// Guarded by the domain until done is closed.
 	dependents []*Commit
 	err        error
 }
 
-type result struct {
-	graph *Graph
-	store *store
-}
-
-// Begin plans the marks and applies their effects. Run must follow.
-func Begin(ctx context.Context, m *Marks) (*Commit, error) {
+// Begin plans the marks and applies their effects. Run must follow. With
+// pipelined, other commits are expected to build on this one while it runs.
+func Begin(ctx context.Context, m *Marks, pipelined bool) (*Commit, error) {
 	roots := m.roots()
 	for {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
 		c := &Commit{done: make(chan struct{})}
+		if pipelined {
+			c.queued = make(chan struct{})
+		}
 		busy, err := c.begin(m, roots)
 		if err != nil {
 			return nil, err
@@ -135,10 +141,12 @@ func (c *Commit) begin(m *Marks, roots []*Node) (busy *Commit, err error) {
 	if busy, err = b.gather(roots); busy != nil || err != nil {
 		return busy, err
 	}
-	for _, n := range m.reads {
-		s := b.storeOf(n)
-		s.Retain()
-		c.reads = append(c.reads, result{n.graph, s})
+	c.reads = make([]result, len(m.reads))
+	for i, n := range m.reads {
+		r := &c.reads[i]
+		r.graph, r.store, r.Into = n.graph, b.storeOf(n), m.into[i]
+		r.Buffer = &r.store.Buffer
+		r.store.Retain()
 	}
 	for _, n := range m.flush {
 		b.install(n)
@@ -199,9 +207,37 @@ func (c *Commit) Run(ctx context.Context) error {
 	return c.err
 }
 
+// work runs the parts. On one device it needs only that earlier commits are
+// queued there, so that the device does not stand idle between them.
 func (c *Commit) work(ctx context.Context) error {
+	oneDevice := len(c.graphs) == 1
+	if err := c.follow(ctx, oneDevice); err != nil {
+		return err
+	}
+	if oneDevice && len(c.parts) == 1 {
+		c.parts[0].program.Queued = c.queued
+	}
+	err := c.entered(func() error {
+		for _, p := range c.parts {
+			if err := p.run(ctx); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	// What went wrong with the results of a commit that failed is beside the point.
+	return cmp.Or(c.follow(ctx, false), err)
+}
+
+// follow waits until the commits that c builds on are done, or only queued.
+func (c *Commit) follow(ctx context.Context, early bool) error {
 	for _, earlier := range c.after {
+		var queued <-chan struct{}
+		if early {
+			queued = earlier.queued
+		}
 		select {
+		case <-queued:
 		case <-earlier.done:
 			if earlier.err != nil {
 				return earlier.err
@@ -210,14 +246,7 @@ func (c *Commit) work(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
-	return c.entered(func() error {
-		for _, p := range c.parts {
-			if err := p.run(ctx); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	return nil
 }
 
 // entered calls f while none of the commit's devices can close.
@@ -229,26 +258,4 @@ func (c *Commit) entered(f func() error) error {
 		defer g.runner.Leave()
 	}
 	return f()
-}
-
-// Deliver passes the bytes of each read, in order, to fill: all of them, or on
-// an error none. It is called once, after Run has succeeded.
-func (c *Commit) Deliver(fill func(i int, data []byte)) error {
-	if len(c.reads) == 0 {
-		return nil
-	}
-	defer c.dropReads()
-	return c.entered(func() error {
-		for i, r := range c.reads {
-			fill(i, r.graph.runner.Host(&r.store.Buffer))
-		}
-		return nil
-	})
-}
-
-func (c *Commit) dropReads() {
-	for _, r := range c.reads {
-		r.store.Release()
-	}
-	c.reads = nil
 }

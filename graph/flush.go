@@ -50,7 +50,7 @@ func (n *Node) flush() error {
 	}
 	d.Unlock()
 	if len(frontier) > 0 {
-		c, err := Begin(context.Background(), &Marks{flush: frontier})
+		c, err := Begin(context.Background(), &Marks{flush: frontier}, false)
 		if err != nil {
 			return err
 		}

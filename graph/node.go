@@ -97,23 +97,6 @@ func (n *Node) Check(op string, size int) *Node {
 	return c
 }
 
-// Upload returns a node that has one hold on a copy of data.
-func (g *Graph) Upload(dtype prim.DType, shape []int, data []byte) (*Node, error) {
-	if err := g.runner.Enter(); err != nil {
-		return nil, err
-	}
-	defer g.runner.Leave()
-	s := &store{}
-	s.Size = len(data)
-	if err := g.runner.Upload(&s.Buffer, data); err != nil {
-		return nil, err
-	}
-	g.age(len(data))
-	n := g.leaf(dtype, shape, s)
-	n.hold.count = 1
-	return n, nil
-}
-
 // leaf returns a node with no history that owns s, if there is one.
 func (g *Graph) leaf(dtype prim.DType, shape []int, s *store) *Node {
 	n := g.Apply(prim.Input, dtype, shape, nil, 0)

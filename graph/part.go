@@ -21,8 +21,8 @@ type part struct {
 }
 
 type transfer struct {
-	from result
-	to   *store
+	from     *Graph
+	src, dst *store
 }
 
 var spareParts = sync.Pool{New: func() any { return new(part) }}
@@ -39,7 +39,7 @@ func (p *part) recycle() {
 
 func (p *part) run(ctx context.Context) error {
 	for _, t := range p.transfers {
-		if err := p.graph.runner.Upload(&t.to.Buffer, t.from.graph.runner.Host(&t.from.store.Buffer)); err != nil {
+		if err := p.graph.runner.Receive(&t.dst.Buffer, t.from.runner, &t.src.Buffer); err != nil {
 			return err
 		}
 	}
@@ -81,17 +81,12 @@ func (b *builder) emit() {
 			p = b.partFor(n.graph, note.level)
 		}
 		if n.op == prim.Transfer {
-			p.transfers = append(p.transfers, transfer{result{n.in[0].graph, b.storeOf(n.in[0])}, b.storeOf(n)})
+			p.transfers = append(p.transfers, transfer{n.in[0].graph, b.storeOf(n.in[0]), b.storeOf(n)})
 		} else {
 			p.nodes = append(p.nodes, n)
 		}
 	}
-	// A read waits for its device even if there is nothing to compute.
-	for _, r := range b.reads {
-		if !slices.ContainsFunc(b.parts, func(p *part) bool { return p.graph == r.graph }) {
-			b.partFor(r.graph, 0)
-		}
-	}
+	b.placeReads()
 	// Later parts go first, because they decide what earlier ones must store.
 	for _, p := range slices.Backward(b.parts) {
 		b.write(p)

@@ -3,6 +3,7 @@ package ops
 import (
 	"context"
 	"encoding/binary"
+	"slices"
 	"strings"
 
 	"github.com/lullgraph/lull/graph"
@@ -51,23 +52,32 @@ func (t Tensor) scalars() (scalars []uint64, err error) {
 		return nil, t.node().Failure()
 	}
 	var marks graph.Marks
-	marks.Read(t.node())
-	c, err := graph.Begin(context.Background(), &marks)
+	marks.Read(t.node(), nil)
+	c, err := graph.Begin(context.Background(), &marks, false)
 	if err != nil {
 		return nil, err
 	}
 	if err := c.Run(context.Background()); err != nil {
 		return nil, err
 	}
-	err = c.Deliver(func(_ int, data []byte) {
-		for size := t.dtype().Size(); len(data) > 0; data = data[size:] {
-			var word [8]byte
-			copy(word[:], data[:size])
-			scalars = append(scalars, binary.LittleEndian.Uint64(word[:]))
-		}
-	})
-	return scalars, err
+	size := t.dtype().Size()
+	data := make(rawBytes, prim.Count(t.shape())*size)
+	if err := c.Deliver(func(int) graph.Destination { return data }); err != nil {
+		return nil, err
+	}
+	for element := range slices.Chunk(data, size) {
+		var word [8]byte
+		copy(word[:], element)
+		scalars = append(scalars, binary.LittleEndian.Uint64(word[:]))
+	}
+	return scalars, nil
 }
+
+// rawBytes is a graph.Destination of the right size.
+type rawBytes []byte
+
+func (b rawBytes) Room() []byte     { return b }
+func (b rawBytes) Fill(data []byte) { copy(b, data) }
 
 // printer lays out formatted elements in nested brackets.
 type printer struct {

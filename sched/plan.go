@@ -35,6 +35,8 @@ var passes = []struct {
 // planner is the state of the passes. Each group of fields replaces the one
 // before it.
 type planner struct {
+	halfProducts bool // see driver.Device
+
 	instrs  []flat.Instr
 	outputs []int  // positions in instrs
 	stored  []bool // for each instruction
@@ -53,15 +55,15 @@ type planner struct {
 
 // plan is how to run every program that has one key. It is immutable.
 type plan struct {
-	kernels []driver.Kernel
+	code    driver.Code
 	buffers int
 	temps   []temp
 	arena   int // bytes
 }
 
 // schedule runs the passes.
-func schedule(program *flat.Program) (*planner, error) {
-	p := &planner{inputs: len(program.Inputs), firstTemp: len(program.Inputs) + len(program.Outputs)}
+func schedule(program *flat.Program, halfProducts bool) (*planner, error) {
+	p := &planner{halfProducts: halfProducts, inputs: len(program.Inputs), firstTemp: len(program.Inputs) + len(program.Outputs)}
 	p.instrs, p.outputs = program.Decode()
 	for _, pass := range passes {
 		pass.run(p)
@@ -75,20 +77,15 @@ func schedule(program *flat.Program) (*planner, error) {
 }
 
 func (p *planner) compile(dev driver.Device) (*plan, error) {
-	out := &plan{buffers: len(p.buffers), temps: p.temps, arena: p.arena}
 	for _, k := range p.kernels {
 		if kernel.Checking.Load() {
 			if err := k.Verify(); err != nil {
 				return nil, fmt.Errorf("internal error: %w", err)
 			}
 		}
-		compiled, err := dev.Compile(k, p.buffers)
-		if err != nil {
-			return nil, err
-		}
-		out.kernels = append(out.kernels, compiled)
 	}
-	return out, nil
+	code, err := dev.Compile(p.kernels, p.buffers)
+	return &plan{code: code, buffers: len(p.buffers), temps: p.temps, arena: p.arena}, err
 }
 
 // verify checks each stage, and that none reads what has not been written.

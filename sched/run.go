@@ -22,62 +22,82 @@ type run struct {
 var spareRuns = sync.Pool{New: func() any { return new(run) }}
 
 // Run implements flat.Runner.
-func (r *Runner) Run(ctx context.Context, program *flat.Program) error {
+func (r *Runner) Run(ctx context.Context, program *flat.Program) (err error) {
+	p := &noPlan
 	if len(program.Key) > 0 {
-		p, err := r.planFor(program)
-		if err != nil {
-			return err
-		}
-		if err := r.execute(ctx, p, program); err != nil {
-			if bad, ok := errors.AsType[*driver.IndexError](err); ok {
-				check := program.Checks[bad.Check]
-				return check.Site.Errorf(fault.ErrIndex, check.Op, "%v", bad)
-			}
+		if p, err = r.planFor(program); err != nil {
 			return err
 		}
 	}
-	r.syncs.Add(1)
-	return nil
+	err = r.execute(ctx, p, program)
+	if bad, ok := errors.AsType[*driver.IndexError](err); ok {
+		check := program.Checks[bad.Check]
+		return check.Site.Errorf(fault.ErrIndex, check.Op, "%v", bad)
+	}
+	return err
 }
+
+// noPlan serves a program that only reads.
+var noPlan plan
 
 func (r *Runner) planFor(program *flat.Program) (*plan, error) {
 	if p := r.plans.get(program.Key); p != nil {
 		return p, nil
 	}
-	planner, err := schedule(program)
+	planner, err := schedule(program, r.dev.HalfProducts())
 	if err != nil {
 		return nil, err
 	}
 	p, err := planner.compile(r.dev)
+	if errors.Is(err, fault.ErrOutOfMemory) {
+		r.pool.Trim()
+		p, err = planner.compile(r.dev)
+	}
 	if err != nil {
 		return nil, err
 	}
-	r.compiles.Add(int64(len(p.kernels)))
+	r.compiles.Add(int64(p.code.Kernels()))
 	r.plans.put(program.Key, p)
 	return p, nil
 }
 
 func (r *Runner) execute(ctx context.Context, p *plan, program *flat.Program) error {
 	x := spareRuns.Get().(*run)
-	x.Args = driver.Args{Buffers: slices.Grow(x.Buffers, p.buffers)[:p.buffers], Scalars: program.Scalars, Context: ctx, Closed: &r.closed}
+	x.Args = driver.Args{
+		Buffers: slices.Grow(x.Buffers, p.buffers)[:p.buffers], Scalars: program.Scalars, Reads: x.Reads,
+		Context: ctx, Closed: &r.closed, Queued: program.Queued,
+	}
 	defer func() {
 		for _, b := range x.blocks {
 			r.pool.Free(b)
 		}
 		clear(x.blocks)
-		*x = run{driver.Args{Buffers: x.Buffers[:0]}, x.blocks[:0]}
+		clear(x.Reads)
+		*x = run{driver.Args{Buffers: x.Buffers[:0], Reads: x.Reads[:0]}, x.blocks[:0]}
 		spareRuns.Put(x)
 	}()
 	if err := r.allocate(x, p, program); err != nil {
 		return err
 	}
-	for _, k := range p.kernels {
-		r.kernels.Add(1)
-		if err := k.Run(&x.Args); err != nil {
-			return err
+	bytes := 0
+	for _, read := range program.Reads {
+		if read.Addr, read.Size = read.Buffer.Addr(), read.Buffer.Size; read.Size > 0 {
+			x.Reads, bytes = append(x.Reads, &read.Read), bytes+read.Size
 		}
 	}
-	return nil
+	if p.code != nil {
+		r.kernels.Add(int64(p.code.Kernels()))
+	}
+	err := r.dev.Run(p.code, &x.Args)
+	if errors.Is(err, fault.ErrOutOfMemory) { // the back end's own; a run can be repeated
+		r.pool.Trim()
+		err = r.dev.Run(p.code, &x.Args)
+	}
+	if err == nil {
+		r.syncs.Add(1)
+		r.read.Add(int64(bytes))
+	}
+	return err
 }
 
 // allocate gives every buffer its address.

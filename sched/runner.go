@@ -79,14 +79,24 @@ func (r *Runner) Upload(b *flat.Buffer, data []byte) error {
 	return r.dev.Upload(b.Addr(), data)
 }
 
-// Host implements flat.Runner.
-func (r *Runner) Host(b *flat.Buffer) []byte {
-	if b.Size == 0 {
-		return nil
+// Receive implements flat.Runner.
+func (r *Runner) Receive(b *flat.Buffer, from flat.Runner, src *flat.Buffer) error {
+	if err := r.Alloc(b); err != nil || b.Size == 0 {
+		return err
 	}
-	r.read.Add(int64(b.Size))
-	return r.dev.Host(b.Addr(), b.Size)
+	r.uploaded.Add(int64(b.Size))
+	from.Sent(b.Size)
+	return r.dev.Receive(b.Addr(), from.Backend(), src.Addr(), b.Size)
 }
+
+// Alloc implements flat.Runner.
+func (r *Runner) Alloc(b *flat.Buffer) error { return b.Alloc(r.pool) }
+
+// Backend implements flat.Runner.
+func (r *Runner) Backend() driver.Device { return r.dev }
+
+// Sent implements flat.Runner.
+func (r *Runner) Sent(bytes int) { r.read.Add(int64(bytes)) }
 
 // Committed implements flat.Runner.
 func (r *Runner) Committed() { r.commits.Add(1) }

@@ -11,7 +11,10 @@ import (
 // empty Lit is empty, and all are needed. No rewrite changes a bit of a result.
 // Afterwards each output is an instruction of its own, and not an Input.
 func (p *planner) simplify() {
-	r := rewriter{instrs: make([]flat.Instr, 0, len(p.instrs)), links: make([]link, 0, len(p.instrs)), sources: map[[2]uint64]int{}}
+	r := rewriter{
+		instrs: make([]flat.Instr, 0, len(p.instrs)), links: make([]link, 0, len(p.instrs)),
+		sources: map[[2]uint64]int{}, halfProducts: p.halfProducts,
+	}
 	moved := make([]int, len(p.instrs))
 	for i, in := range p.instrs {
 		for j, at := range in.In {
@@ -66,6 +69,8 @@ type rewriter struct {
 	instrs  []flat.Instr
 	links   []link // for each instruction
 	sources map[[2]uint64]int
+
+	halfProducts bool
 }
 
 // link has lists of instructions, as the position of the first plus 1.
@@ -86,10 +91,12 @@ func (r *rewriter) rewrite(in flat.Instr) int {
 		return lit(in.Op.Identity(in.DType))
 	case in.Op == prim.MatMul && empty(in.In[0]):
 		return lit(0)
+	case in.Op == prim.MatMul && r.reuses(in) && (r.halfProducts || !in.DType.IsHalf()):
+		return r.add(in)
 	case in.DType.IsHalf() && (class == prim.Reduce || in.Op == prim.MatMul):
 		return r.inFloat32(in)
 	case in.Op == prim.MatMul:
-		return r.matMul(in)
+		return r.sumOfProducts(in)
 	case in.Op == prim.Concat:
 		if in.In = slices.DeleteFunc(in.In, empty); len(in.In) == 1 {
 			return in.In[0]
@@ -145,18 +152,24 @@ func (r *rewriter) inFloat32(in flat.Instr) int {
 	return r.cast(r.rewrite(in), half)
 }
 
-// matMul leaves a product of floats that reuses both operands. Any other is a
-// sum of products, which fuses with its neighbours and runs at memory speed.
-func (r *rewriter) matMul(in flat.Instr) int {
+// reuses reports whether a product is of floats, and uses each element of both
+// operands more than once.
+func (r *rewriter) reuses(in flat.Instr) bool {
 	rank := len(in.Shape)
 	a, b := r.instrs[in.In[0]].Shape, r.instrs[in.In[1]].Shape
-	m, k, n := in.Shape[rank-2], a[rank-1], in.Shape[rank-1]
+	m := in.Shape[rank-2]
 	if prim.Count(b[:rank-2]) == 1 { // one matrix serves the whole batch
 		m = prim.Count(a[:rank-1])
 	}
-	if in.DType.IsFloat() && m > 1 && n > 1 && k > tinyAxis {
-		return r.add(in)
-	}
+	return in.DType.IsFloat() && m > 1 && in.Shape[rank-1] > 1 && a[rank-1] > tinyAxis
+}
+
+// sumOfProducts writes any other product in a form that fuses with its
+// neighbours and runs at memory speed.
+func (r *rewriter) sumOfProducts(in flat.Instr) int {
+	rank := len(in.Shape)
+	a, b := r.instrs[in.In[0]].Shape, r.instrs[in.In[1]].Shape
+	k, n := a[rank-1], in.Shape[rank-1]
 	products := r.add(flat.Instr{
 		Op: prim.Mul, DType: in.DType, Shape: slices.Concat(in.Shape[:rank-1], []int{k, n}),
 		In: []int{r.reshape(in.In[0], slices.Concat(a, []int{1})), r.reshape(in.In[1], slices.Concat(b[:rank-2], []int{1, k, n}))},

@@ -30,7 +30,8 @@ func (p *planner) split() {
 // across says that vectors run across results, and not along that axis.
 func blocking(s *kernel.Stage) (axis, block int, across bool) {
 	if s.Kind == kernel.MatMul {
-		if s.Points(0) > productResults*s.Points(s.Parallel) {
+		// Partial sums would be rounded to a 16-bit type.
+		if s.Points(0) > productResults*s.Points(s.Parallel) || s.Values[0].DType.IsHalf() {
 			return s.Parallel, s.Extents[s.Parallel], true
 		}
 		return s.Parallel, productBlock, true

@@ -73,18 +73,40 @@ func checkRoom(reads []destination) error {
 }
 
 func deliver(c *graph.Commit, reads []destination) error {
-	return c.Deliver(func(i int, data []byte) { reads[i].fill(data) })
+	return c.Deliver(func(i int) graph.Destination { return &reads[i] })
 }
 
-func (d destination) fill(data []byte) {
-	n, at := d.count(), d.variable.Addr().UnsafePointer()
-	if d.variable.Kind() == reflect.Slice {
-		if d.grows() {
-			d.variable.Set(reflect.MakeSlice(d.variable.Type(), n, n))
-		}
-		d.variable.SetLen(n)
-		at = d.variable.UnsafePointer()
+// known returns the bytes of the array that the read will be copied to as it is,
+// or nil.
+func (d destination) known() []byte {
+	if d.variable.Kind() != reflect.Slice || d.grows() || d.to.Size() != d.node.DType().Size() {
+		return nil
 	}
+	return unsafe.Slice((*byte)(d.variable.UnsafePointer()), d.count()*d.to.Size())
+}
+
+// array gives the destination its length, and returns its first element.
+func (d destination) array() unsafe.Pointer {
+	if d.variable.Kind() != reflect.Slice {
+		return d.variable.Addr().UnsafePointer()
+	}
+	n := d.count()
+	if d.grows() {
+		d.variable.Set(reflect.MakeSlice(d.variable.Type(), n, n))
+	}
+	d.variable.SetLen(n)
+	return d.variable.UnsafePointer()
+}
+
+// Room returns the end of the destination. Widening from there runs forwards,
+// and so never overwrites an element that it has yet to read.
+func (d destination) Room() []byte {
+	all := unsafe.Slice((*byte)(d.array()), d.count()*d.to.Size())
+	return all[len(all)-d.count()*d.node.DType().Size():]
+}
+
+func (d destination) Fill(data []byte) {
+	n, at := d.count(), d.array()
 	switch from := d.node.DType(); {
 	case from.Size() == d.to.Size():
 		copy(unsafe.Slice((*byte)(at), len(data)), data)

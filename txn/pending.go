@@ -27,7 +27,7 @@ type Pending struct {
 // has released, or changes a hold that one has changed but did not create.
 func (tx *Txn) Start(ctx context.Context) *Pending {
 	p := &Pending{done: make(chan struct{}), site: fault.Caller()}
-	if p.commit, p.err = tx.begin(ctx); p.err != nil {
+	if p.commit, p.err = tx.begin(ctx, true); p.err != nil {
 		close(p.done)
 		return p
 	}

@@ -46,7 +46,7 @@ func (tx *Txn) Read(t ops.Tensor, dst any) *Txn {
 	case !tx.dsts.add(dst):
 		tx.err = fault.New(errMark, "Read", "two reads have the same destination")
 	default:
-		tx.marks.Read(n)
+		tx.marks.Read(n, d.known())
 		tx.reads = append(tx.reads, d)
 	}
 	return tx
@@ -109,7 +109,7 @@ func (tx *Txn) Drop(vs ...*ops.Var) *Txn {
 // Commit runs what the marks need and waits for it. If it fails or ctx ends,
 // it fills no destination, changes no Var, and keeps and releases nothing.
 func (tx *Txn) Commit(ctx context.Context) error {
-	c, err := tx.begin(ctx)
+	c, err := tx.begin(ctx, false)
 	if err == nil {
 		err = c.Run(ctx)
 	}
@@ -122,7 +122,7 @@ func (tx *Txn) Commit(ctx context.Context) error {
 	return nil
 }
 
-func (tx *Txn) begin(ctx context.Context) (*graph.Commit, error) {
+func (tx *Txn) begin(ctx context.Context, pipelined bool) (*graph.Commit, error) {
 	switch {
 	case tx == nil:
 		return nil, fault.New(errMark, "Commit", "the transaction is nil")
@@ -139,7 +139,7 @@ func (tx *Txn) begin(ctx context.Context) (*graph.Commit, error) {
 	if err := checkRoom(tx.reads); err != nil {
 		return nil, err
 	}
-	return graph.Begin(ctx, &tx.marks)
+	return graph.Begin(ctx, &tx.marks, pipelined)
 }
 
 // open reports whether another mark can still matter.

@@ -12,9 +12,11 @@ import (
 	"github.com/lullgraph/lull/backend/cpu/internal/jit"
 	"github.com/lullgraph/lull/internal/driver"
 	"github.com/lullgraph/lull/internal/hostmem"
+	"github.com/lullgraph/lull/internal/kernel"
+	"github.com/lullgraph/lull/internal/prim"
 )
 
-func init() { driver.Register("cpu", open) }
+func init() { driver.Register("cpu", &driver.Kind{Open: open}) }
 
 const portableName = "portable"
 
@@ -28,8 +30,8 @@ type host struct {
 	crew     *crew
 }
 
-func open(variant string, threads int) (driver.Device, error) {
-	h := &host{name: portableName, crew: newCrew(threads)}
+func open(options driver.Options) (driver.Device, error) {
+	h, variant := &host{name: portableName, crew: newCrew(options.Threads)}, options.Variant
 	if variant == portableName {
 		return h, nil
 	}
@@ -56,10 +58,11 @@ func open(variant string, threads int) (driver.Device, error) {
 	return h, nil
 }
 
-func (h *host) Name() string    { return "cpu:" + h.name }
-func (h *host) Fallback() error { return h.fallback }
-func (h *host) Capacity() int64 { return hostmem.Total() }
-func (h *host) Close()          { h.crew.stop() }
+func (h *host) Name() string       { return "cpu:" + h.name }
+func (h *host) Fallback() error    { return h.fallback }
+func (h *host) Capacity() int64    { return hostmem.Total() }
+func (h *host) HalfProducts() bool { return false }
+func (h *host) Close()             { h.crew.stop() }
 
 func (h *host) Map(size int) (uintptr, func(), error) {
 	region, err := hostmem.Map(size)
@@ -71,4 +74,47 @@ func (h *host) Upload(addr uintptr, data []byte) error {
 	return nil
 }
 
-func (h *host) Host(addr uintptr, size int) []byte { return hostmem.Slice[byte](addr, size) }
+func (h *host) Download(data []byte, addr uintptr) error {
+	copy(data, hostmem.Slice[byte](addr, len(data)))
+	return nil
+}
+
+func (h *host) Receive(addr uintptr, from driver.Device, src uintptr, size int) error {
+	return from.Download(hostmem.Slice[byte](addr, size), src)
+}
+
+// HostBuffer rounds up, since Go aligns a small array of bytes only to its size.
+func (h *host) HostBuffer(size int) []byte { return make([]byte, size, prim.RoundUp(size, 8)) }
+
+func (h *host) Describe() string {
+	return fmt.Sprintf("%s/%s, %d threads", runtime.GOOS, runtime.GOARCH, h.crew.threads)
+}
+
+// launches is the code of a plan.
+type launches []*launch
+
+func (l launches) Kernels() int { return len(l) }
+
+func (h *host) Compile(kernels []*kernel.Kernel, buffers []kernel.Buffer) (driver.Code, error) {
+	code := make(launches, len(kernels))
+	for i, k := range kernels {
+		var err error
+		if code[i], err = h.compile(k, buffers); err != nil {
+			return nil, err
+		}
+	}
+	return code, nil
+}
+
+func (h *host) Run(code driver.Code, args *driver.Args) error {
+	all, _ := code.(launches)
+	for _, l := range all {
+		if err := l.run(args); err != nil {
+			return err
+		}
+	}
+	for _, r := range args.Reads {
+		r.Staged = hostmem.Slice[byte](r.Addr, r.Size)
+	}
+	return nil
+}

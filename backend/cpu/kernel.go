@@ -48,7 +48,7 @@ func (b *builder) keep(bytes int) int {
 	return offset
 }
 
-func (h *host) Compile(k *kernel.Kernel, buffers []kernel.Buffer) (driver.Kernel, error) {
+func (h *host) compile(k *kernel.Kernel, buffers []kernel.Buffer) (*launch, error) {
 	l := &launch{crew: h.crew, shared: k.Shared, tile: chooseTile(k, buffers, h.crew.threads), tiles: min(len(k.Stages), 1)}
 	for axis, n := range l.shared {
 		l.tiles *= prim.CeilDiv(n, l.tile[axis])
@@ -98,7 +98,7 @@ func (b *builder) stage(s *kernel.Stage) (runner, error) {
 	return newScatter(s, n), nil
 }
 
-func (l *launch) Run(args *driver.Args) error {
+func (l *launch) run(args *driver.Args) error {
 	w := spareWorkers.Get().(*worker)
 	defer spareWorkers.Put(w)
 	var streaming, timed bool

@@ -10,6 +10,7 @@ import (
 	"os"
 	"time"
 
+	_ "github.com/lullgraph/lull/backend/cuda" // use a GPU if there is one
 	"github.com/lullgraph/lull/device"
 	"github.com/lullgraph/lull/examples/internal/digits"
 	"github.com/lullgraph/lull/ops"

@@ -2,3 +2,5 @@
 // the public API, and run on each device name that opens on the machine, or on
 // those of the -devices flag.
 package conformance
+
+import _ "github.com/lullgraph/lull/backend/cuda" // a GPU is tested if there is one

@@ -167,10 +167,15 @@ func TestCastsBetweenEveryPairOfTypes(t *testing.T) {
 func TestEveryLengthOfTail(t *testing.T) {
 	lt.OnEach(t, func(t *testing.T, dev *device.Device) {
 		for _, d := range []ops.DType{ops.Uint8, ops.Float16, ops.Float32, ops.Int64} {
-			for n := 1; n <= 83; n++ {
+			for n := 1; n <= 1040; n++ {
+				if n == 84 { // a GPU uses vectors only for more
+					n = 1024
+				}
 				a := naive.Make(lt.TypeOf(d), []int{2, n}, func(i []int) naive.Value { return lt.TypeOf(d).Number(float64(1 + i[0] + i[1]%5)) })
 				x := lt.Upload(dev, a)
 				check(t, "a map", x.Add(x), a.Binary("Add", a), 0)
+				check(t, "one row", x.Reshape(-1).Slice(0, 0, n).Neg().Neg(), a.Reshape(2*n).Slice(0, 0, n), 0)
+				check(t, "all", x.Add(x).Max(), a.Binary("Add", a).Reduce("Max", 0, 1), 0)
 				check(t, "reversed", x.Flip(1), a.Flip(1), 0)
 				check(t, "row sums", x.Sum(1), a.Reduce("Sum", 1), 0)
 				check(t, "row minima", x.Min(1), a.Reduce("Min", 1), 0)

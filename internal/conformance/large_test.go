@@ -121,3 +121,76 @@ func TestBitsDoNotDependOnThreads(t *testing.T) {
 		}
 	}
 }
+
+func TestProductsOfHalvesAndOfBatches(t *testing.T) {
+	for _, d := range []naive.Type{"float16", "bfloat16", "float32"} {
+		// Axes 1 and 2 are swapped in memory, as the heads of attention are.
+		a, b := whole(d, 2, 70, 3, 90), whole(d, 2, 90, 3, 66)
+		want := a.Permute(0, 2, 1, 3).MatMul(b.Permute(0, 2, 1, 3))
+		deep := whole(d, 6, 9000)
+		lt.OnEach(t, func(t *testing.T, dev *device.Device) {
+			x, y, z := lt.Upload(dev, a).Transpose(1, 2), lt.Upload(dev, b).Transpose(1, 2), lt.Upload(dev, deep)
+			check(t, string(d), x.MatMul(y), want, 0)
+			check(t, "flipped batches", x.Flip(0, 1).MatMul(y.Flip(0, 1)), want.Flip(0).Flip(1), 0)
+			check(t, "deep", z.MatMul(z.Transpose(0, 1)), deep.MatMul(deep.Permute(1, 0)), 0)
+		})
+	}
+}
+
+func TestLongRunningSums(t *testing.T) {
+	for _, a := range []naive.Array{whole("float32", 2, 9001), whole("int32", 150001, 2), whole("float64", 3, 700, 5)} {
+		lt.OnEach(t, func(t *testing.T, dev *device.Device) {
+			for axis := range a.Shape {
+				check(t, fmt.Sprint(a.Shape, axis), lt.Upload(dev, a).CumSum(axis), a.CumSum(axis), 0)
+			}
+		})
+	}
+}
+
+func TestChainsOfStencils(t *testing.T) {
+	for _, shape := range [][]int{{700, 301}, {200_000, 1}} {
+		a := whole("float32", shape...)
+		want := a
+		for n := shape[0] - 2; n > shape[0]-8; n -= 2 {
+			want = want.Slice(0, 0, n).Binary("Add", want.Slice(0, 2, n+2)).Binary("Sub", want.Slice(0, 1, n+1))
+		}
+		lt.OnEach(t, func(t *testing.T, dev *device.Device) {
+			x := lt.Upload(dev, a)
+			for range 3 {
+				x = x.Slice(0, 0, -2).Add(x.Slice(0, 2, ops.End)).Sub(x.Slice(0, 1, -1))
+			}
+			if got := counted(dev, func() { check(t, fmt.Sprint(shape), x, want, 0) }); got.Kernels != 1 {
+				t.Errorf("%v took %d kernels", shape, got.Kernels)
+			}
+		})
+	}
+}
+
+// Rows of these lengths share a block of a GPU, fill one, and outgrow its memory.
+func TestRowsThatPassThroughSeveralStages(t *testing.T) {
+	for _, shape := range [][]int{{3, 9000, 10}, {301, 1024}, {260, 5001}, {9, 30000}} {
+		a, last := whole("float32", shape...), len(shape)-1
+		kept := slices.Concat(shape[:last], []int{1})
+		e := a.Binary("Sub", a.Reduce("Max", last).Reshape(kept...)).Binary("Mod", whole("float32", shape[last]).Unary("Abs").Binary("Add", vector("float32", []float64{2})))
+		want := e.Binary("Mul", e.Reduce("Sum", last).Reshape(kept...))
+		lt.OnEach(t, func(t *testing.T, dev *device.Device) {
+			x := lt.Upload(dev, a)
+			e := x.Sub(x.Max(-1).Unsqueeze(-1)).Mod(lt.Upload(dev, whole("float32", shape[last])).Abs().AddScalar(2))
+			check(t, fmt.Sprint(shape), e.Mul(e.Sum(-1).Unsqueeze(-1)), want, 0)
+		})
+	}
+}
+
+// They are more than the parameters of a CUDA kernel hold.
+func TestHundredsOfScalarsInOneKernel(t *testing.T) {
+	lt.OnEach(t, func(t *testing.T, dev *device.Device) {
+		for run := range 3 {
+			x := ops.FromSlice(dev, []float64{0, 1})
+			for i := range 1200 {
+				x = x.AddScalar(float64(i + run))
+			}
+			want := float64(1199*600 + 1200*run)
+			lt.Want(t, x, want, want+1)
+		}
+	})
+}

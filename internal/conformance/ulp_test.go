@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/lullgraph/lull/device"
@@ -19,8 +20,8 @@ func vector(t naive.Type, data []float64) naive.Array {
 	return naive.Make(t, []int{len(data)}, func(i []int) naive.Value { return t.Float(data[i[0]]) })
 }
 
-// within checks a function on each device, which must all agree, and logs its
-// worst error.
+// within checks a function on each device, and logs its worst error. CPUs must
+// all agree.
 func within(t *testing.T, f func(dev *device.Device) tensor, want naive.Array) {
 	var first naive.Array
 	lt.OnEach(t, func(t *testing.T, dev *device.Device) {
@@ -29,7 +30,9 @@ func within(t *testing.T, f func(dev *device.Device) tensor, want naive.Array) {
 		if first.Data == nil {
 			first = got
 		}
-		lt.Must(t, lt.Differ(got, first, 0))
+		if strings.HasPrefix(dev.Name(), "cpu") {
+			lt.Must(t, lt.Differ(got, first, 0))
+		}
 		for i, w := range want.Data {
 			if ulps := math.Abs(got.Data[i].F-w.F) / want.Type.Ulp(w.F); ulps > worst {
 				worst = ulps

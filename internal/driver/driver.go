@@ -13,35 +13,56 @@ import (
 )
 
 // Device is a back end's side of one open device. It is used concurrently.
+//
+// A block may be reused once the calls that were given it have returned. A back
+// end that is still copying to it by then orders its later work after that copy.
 type Device interface {
 	pool.Source
 	Name() string
+	// Describe names the hardware and the versions of what drives it.
+	Describe() string
 	// Fallback says why the device is slower than its kind can be, or is nil.
 	Fallback() error
 	// Capacity returns the bytes of memory that the device has.
 	Capacity() int64
+	// HalfProducts reports whether a MatMul stage may have 16-bit floats. It sums
+	// them in Float32.
+	HalfProducts() bool
 
 	// Compile may keep its arguments, and must not change them.
-	Compile(k *kernel.Kernel, buffers []kernel.Buffer) (Kernel, error)
-	// Upload copies data to the device before it returns.
+	Compile(kernels []*kernel.Kernel, buffers []kernel.Buffer) (Code, error)
+	// Run runs code, which may be nil, stages the reads, and waits once.
+	Run(code Code, args *Args) error
+
+	// Upload has finished with data when it returns.
 	Upload(addr uintptr, data []byte) error
-	// Host returns bytes that the kernels run so far have written.
-	Host(addr uintptr, size int) []byte
+	// Download copies what an upload or a run that has returned wrote.
+	Download(data []byte, addr uintptr) error
+	// Receive is Download from another device into this one.
+	Receive(addr uintptr, from Device, src uintptr, size int) error
+	// HostBuffer returns zeroed memory of Go's that is quickest to copy to and from.
+	HostBuffer(size int) []byte
+
 	// Close is called once, when nothing runs.
 	Close()
 }
 
-// Kernel is compiled code. It may run concurrently with itself.
-type Kernel interface {
-	Run(args *Args) error
+// Code is a plan's compiled kernels. It may run concurrently with itself.
+type Code interface {
+	// Kernels returns how many it was compiled from.
+	Kernels() int
 }
 
-// Args are the arguments of all the kernels of one run.
+// Args are the arguments of one run.
 type Args struct {
 	Buffers []uintptr
 	Scalars []uint64
+	Reads   []*Read
 	Context context.Context
 	Closed  *atomic.Bool
+	// Queued, if not nil, may be closed once later runs on the device are sure to
+	// see this one's results.
+	Queued chan<- struct{}
 }
 
 // Stopped returns why the run must end early, or nil.
@@ -50,6 +71,18 @@ func (a *Args) Stopped() error {
 		return fault.ErrClosed
 	}
 	return a.Context.Err()
+}
+
+// Read is bytes that the host wants after a run.
+type Read struct {
+	Addr uintptr
+	Size int
+	// Into is where they will go, if that is known. Run does not write to it.
+	Into []byte
+	// Staged has the bytes after Run, unless they are better left to Download.
+	Staged []byte
+	// Staging, if not nil, owns Staged until it is called.
+	Staging func()
 }
 
 // IndexError is the failure of a Check stage.
@@ -62,18 +95,35 @@ func (e *IndexError) Error() string {
 	return fmt.Sprintf("index %d is outside an axis of length %d", e.Index, e.Size)
 }
 
-// Opener opens a device of one kind. variant is what follows the colon in its
-// name, and threads is positive.
-type Opener func(variant string, threads int) (Device, error)
+// Shared is a Device whose context and stream a program's own code can use.
+type Shared interface {
+	// Share calls f on a locked thread with the context current, and then waits for
+	// the stream. What f queues there follows the device's earlier work.
+	Share(f func(stream uintptr) error) error
+}
 
-var openers sync.Map
+// Options are what a device is opened with.
+type Options struct {
+	Variant string // what follows the colon in its name
+	Threads int    // positive
+	TF32    bool
+}
+
+// Kind is a back end.
+type Kind struct {
+	Open func(Options) (Device, error)
+	// Count, for a kind whose devices are numbered, says how many there are.
+	Count func() (int, error)
+}
+
+var kinds sync.Map
 
 // Register makes a kind of device available. A back end calls it from init.
-func Register(kind string, open Opener) { openers.Store(kind, open) }
+func Register(name string, kind *Kind) { kinds.Store(name, kind) }
 
-// Lookup returns the opener of a kind, or nil.
-func Lookup(kind string) Opener {
-	found, _ := openers.Load(kind)
-	open, _ := found.(Opener)
-	return open
+// Lookup returns a kind, or nil.
+func Lookup(name string) *Kind {
+	found, _ := kinds.Load(name)
+	kind, _ := found.(*Kind)
+	return kind
 }

@@ -35,7 +35,7 @@ type Site []uintptr
 
 // Here captures enough of the stack to reach the caller of the engine.
 func Here() Site {
-	pcs := make([]uintptr, 12)
+	pcs := make([]uintptr, 16)
 	return pcs[:runtime.Callers(2, pcs)]
 }
 
@@ -70,14 +70,15 @@ func (s Site) String() string {
 	frames := runtime.CallersFrames(s)
 	for {
 		f, more := frames.Next()
-		if !more || !inEngine(f.Function) {
+		if !more || !inEngine(f) {
 			return fmt.Sprintf("%s:%d", path.Base(f.File), f.Line)
 		}
 	}
 }
 
-func inEngine(function string) bool {
-	rest, ok := strings.CutPrefix(function, "github.com/lullgraph/lull/")
-	pkg, _, _ := strings.Cut(rest, ".")
-	return ok && (pkg == "ops" || pkg == "txn" || pkg == "graph" || pkg == "device" || pkg == "internal/fault")
+// inEngine reports whether a function is in one of lull's libraries, as opposed to
+// a program or a test.
+func inEngine(frame runtime.Frame) bool {
+	rest, ok := strings.CutPrefix(frame.Function, "github.com/lullgraph/lull/")
+	return ok && !strings.HasSuffix(frame.File, "_test.go") && !strings.HasPrefix(rest, "examples/") && !strings.HasPrefix(rest, "internal/lulltest")
 }

@@ -5,6 +5,7 @@ package flat
 import (
 	"encoding/binary"
 
+	"github.com/lullgraph/lull/internal/driver"
 	"github.com/lullgraph/lull/internal/fault"
 	"github.com/lullgraph/lull/internal/prim"
 )
@@ -18,8 +19,16 @@ type Program struct {
 	Inputs  []*Buffer // one for each Input, in order
 	Checks  []Check   // one for each Check, in order
 	Outputs []*Buffer // to be allocated and filled
+	Reads   []*Read
+	Queued  chan<- struct{} // see driver.Args
 
 	count int // instructions so far
+}
+
+// Read is a buffer that the host wants. Run fills in its address and size.
+type Read struct {
+	driver.Read
+	Buffer *Buffer
 }
 
 // Check says which call made an index check, for its error.
@@ -45,7 +54,8 @@ func (p *Program) Reset() {
 	clear(p.Inputs)
 	clear(p.Checks)
 	clear(p.Outputs)
-	*p = Program{Key: p.Key[:0], Scalars: p.Scalars[:0], Inputs: p.Inputs[:0], Checks: p.Checks[:0], Outputs: p.Outputs[:0]}
+	clear(p.Reads)
+	*p = Program{Key: p.Key[:0], Scalars: p.Scalars[:0], Inputs: p.Inputs[:0], Checks: p.Checks[:0], Outputs: p.Outputs[:0], Reads: p.Reads[:0]}
 }
 
 // Add appends an instruction and returns its position.

@@ -1,20 +1,30 @@
 package flat
 
-import "context"
+import (
+	"context"
+
+	"github.com/lullgraph/lull/internal/driver"
+)
 
 // Runner is a device as package graph sees it.
 type Runner interface {
 	// Enter keeps the device's memory mapped until Leave. It fails once the
-	// device is closed. Run, Upload and Host are called between the two.
+	// device is closed. The methods up to Backend are called between the two.
 	Enter() error
 	Leave()
 
-	// Run allocates and computes p's outputs, and waits for them.
+	// Run allocates and computes p's outputs, stages its reads, and waits.
 	Run(ctx context.Context, p *Program) error
 	// Upload allocates b and copies data to it.
 	Upload(b *Buffer, data []byte) error
-	// Host returns b's bytes, valid while b has an owner.
-	Host(b *Buffer) []byte
+	// Receive allocates b and copies another device's buffer to it.
+	Receive(b *Buffer, from Runner, src *Buffer) error
+	// Alloc gives b memory.
+	Alloc(b *Buffer) error
+	Backend() driver.Device
+
+	// Sent counts bytes that another device has received.
+	Sent(bytes int)
 	// Committed counts a transaction that succeeded.
 	Committed()
 

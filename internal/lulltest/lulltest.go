@@ -44,7 +44,7 @@ var Devices = sync.OnceValue(func() []string {
 	if *only != "" {
 		return strings.Split(*only, ",")
 	}
-	return slices.DeleteFunc([]string{"cpu:avx512", "cpu:avx2", "cpu:neon", "cpu:portable"}, func(name string) bool {
+	return slices.DeleteFunc([]string{"cpu:avx512", "cpu:avx2", "cpu:neon", "cpu:portable", "cuda:0"}, func(name string) bool {
 		dev, err := device.Open(name)
 		return err != nil || dev.Close() != nil
 	})

@@ -3,6 +3,7 @@
 package pool
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 
@@ -12,8 +13,9 @@ import (
 	"github.com/lullgraph/lull/internal/prim"
 )
 
-// Align is the alignment of every block: a cache line, and the widest vector.
-const Align = 64
+// Align is the alignment of every block: the most that a CPU's vectors, a GPU's
+// memory transactions or cuBLAS's choice of kernels depend on.
+const Align = 256
 
 const (
 	// segmentUnit is the size of a huge page; segments are multiples of it.
@@ -22,6 +24,8 @@ const (
 	// before the pool does anything about it.
 	slack = 64 << 20
 )
+
+var errRefused = errors.New("were refused")
 
 // Source supplies segments.
 type Source interface {
@@ -89,6 +93,34 @@ func (p *Pool) Alloc(size int) (*Block, error) {
 		p.collectAt = 2*(p.stats.Live+int64(size)) + slack
 		b = p.reuse(size)
 	}
+	b, err := p.take(b, size)
+	if errors.Is(err, errRefused) && p.stats.Live > 0 { // others have the rest of the memory
+		p.mu.Unlock()
+		collect()
+		p.mu.Lock()
+		return p.take(p.reuse(size), size)
+	}
+	return b, err
+}
+
+// Trim gives back every segment that is not in use.
+func (p *Pool) Trim() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.trim(0)
+}
+
+// TryAlloc is Alloc for a caller that has another way: it never waits for a
+// collection, and returns nil if it fails.
+func (p *Pool) TryAlloc(size int) *Block {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	b, _ := p.take(p.reuse(size), size)
+	return b
+}
+
+// take counts a block as in use, and first grows the pool if there is none.
+func (p *Pool) take(b *Block, size int) (*Block, error) {
 	if b == nil {
 		var err error
 		if b, err = p.grow(size); err != nil {
@@ -153,7 +185,10 @@ func (p *Pool) grow(size int) (*Block, error) {
 	if err != nil {
 		p.trim(0)
 		if addr, unmap, err = p.source.Map(s.size); err != nil {
-			return nil, fmt.Errorf("%w: %d bytes were refused: %w", fault.ErrOutOfMemory, size, err)
+			if errors.Is(err, fault.ErrLost) {
+				return nil, err
+			}
+			return nil, fmt.Errorf("%w: %d bytes %w: %w", fault.ErrOutOfMemory, size, errRefused, err)
 		}
 	}
 	s.unmap = unmap

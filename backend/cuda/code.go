@@ -1,0 +1,101 @@
+package cuda
+
+import (
+	"github.com/lullgraph/lull/backend/cuda/internal/gen"
+	"github.com/lullgraph/lull/internal/driver"
+	"github.com/lullgraph/lull/internal/kernel"
+)
+
+// code is a compiled plan.
+type code struct {
+	kernels int
+	batches []*batch
+	scratch int
+	checks  []gen.Check
+}
+
+// batch is what is queued at once, for each of its rounds.
+type batch struct {
+	rounds []int
+	work   float64
+	items  []*item
+}
+
+// item is a product for cuBLAS, or launches in a row.
+type item struct {
+	product  *gen.Product
+	launches []launch
+
+	// Guarded by the launcher.
+	runs  int
+	graph *replay
+}
+
+type launch struct {
+	*gen.Launch
+	module *module
+}
+
+// maxNodes bounds a CUDA graph.
+const maxNodes = 512
+
+func (c *code) Kernels() int { return c.kernels }
+
+func (g *gpu) limits() gen.Limits {
+	// A round is four milliseconds of every lane at one operation a cycle.
+	const lanes, milliseconds = 128, 4
+	return gen.Limits{
+		Work:    float64(g.Multiprocessors) * lanes * float64(g.Kilohertz) * milliseconds,
+		Threads: 512 * g.Multiprocessors,
+		Shared:  min(g.Shared, 96<<10),
+		BLAS: func() bool {
+			_, err := loadBLAS()
+			return err == nil
+		},
+	}
+}
+
+func (g *gpu) Compile(kernels []*kernel.Kernel, buffers []kernel.Buffer) (driver.Code, error) {
+	limits := g.limits()
+	program := gen.Generate(kernels, buffers, limits)
+	modules := map[string]*module{}
+	for _, pass := range program.Passes {
+		for _, step := range pass.Steps {
+			if step.Launch != nil {
+				modules[step.Launch.Source] = nil
+			}
+		}
+	}
+	if err := g.compiler.loadAll(modules); err != nil {
+		return nil, err
+	}
+	c := &code{kernels: len(kernels), scratch: program.Scratch, checks: program.Checks}
+	var b *batch
+	for _, pass := range program.Passes {
+		if b == nil || b.rounds != nil || pass.Rounds != nil || b.work+pass.Work > limits.Work {
+			b = &batch{rounds: pass.Rounds}
+			c.batches = append(c.batches, b)
+		}
+		b.work += pass.Work
+		for _, step := range pass.Steps {
+			b.add(step, modules)
+		}
+	}
+	return c, nil
+}
+
+func (b *batch) add(step gen.Step, modules map[string]*module) {
+	if step.Product != nil {
+		b.items = append(b.items, &item{product: step.Product})
+		return
+	}
+	l := launch{step.Launch, modules[step.Launch.Source]}
+	l.Source = l.module.source // so that plans share the text
+	if n := len(b.items); n > 0 && l.Spill == nil {
+		if last := b.items[n-1]; last.product == nil && len(last.launches) < maxNodes && last.launches[0].Spill == nil {
+			last.launches = append(last.launches, l)
+			return
+		}
+	}
+	b.items = append(b.items, &item{launches: []launch{l}})
+}

@@ -1,0 +1,165 @@
+package gen
+
+import (
+	"slices"
+
+	"github.com/lullgraph/lull/internal/kernel"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// tiler cuts a kernel's shared axes into bands, each of which is a round. Within
+// a band, loops that suit a block pass their locals in its shared memory. Other
+// stages are launches of their own, and pass them in scratch.
+type tiler struct {
+	*planner
+	*kernel.Kernel
+	groups []group
+	owners map[int]int // the group in whose shared memory a local lies
+}
+
+func (p *planner) tiles(k *kernel.Kernel) {
+	t := tiler{planner: p, Kernel: k}
+	t.group()
+	axis, length := t.cut()
+	if axis < 0 {
+		t.band(k.Shared, nil, 0)
+		return
+	}
+	n, outer := k.Shared[axis], k.Shared[:axis]
+	extents := func(length int) []int {
+		return slices.Concat(slices.Repeat([]int{1}, axis), []int{length}, k.Shared[axis+1:])
+	}
+	t.band(extents(length), slices.Concat(outer, []int{n / length}), 0)
+	if n%length > 0 {
+		t.band(extents(n%length), slices.Concat(outer, []int{1}), n-n%length)
+	}
+}
+
+func (t *tiler) rowBytes(l kernel.Local) int { return l.Row * t.buffers[l.Buffer].DType.Size() }
+
+func (t *tiler) group() {
+	shared, localBytes := len(t.Shared), 0
+	for _, l := range t.Locals {
+		localBytes += prim.RoundUp(t.rowBytes(l), vectorBytes)
+	}
+	t.groups = groups(asLoops(t.Stages), func(s *kernel.Stage) bool {
+		points := s.Points(shared)
+		return foldBytes+localBytes <= t.Limits.Shared && t.Halo(t.Stages[0]) == 0 &&
+			(points <= blockPoints || prim.Count(t.Shared) >= busyBlocks/4) && (points <= 4 || bestLane(s, 0) >= shared)
+	})
+	t.owners = map[int]int{}
+	for _, l := range t.Locals {
+		uses := func(g group) bool {
+			return slices.ContainsFunc(g, func(s *kernel.Stage) bool {
+				return slices.ContainsFunc(s.Accesses, func(a kernel.Access) bool { return a.Buffer == l.Buffer })
+			})
+		}
+		if i := slices.IndexFunc(t.groups, uses); len(t.groups[i]) > 1 && !slices.ContainsFunc(t.groups[i+1:], uses) {
+			t.owners[l.Buffer] = i
+		}
+	}
+}
+
+// cut returns the last axis that a band does not cover, or -1, and its length
+// there. It has length 1 on the axes before.
+func (t *tiler) cut() (axis, length int) {
+	var work, bytes float64 // at one point of the shared axes
+	room := float64(loopScratch)
+	for _, s := range t.Stages {
+		if work += s.Points(len(t.Shared)) * pointWork(s); s.Kind == kernel.MatMul {
+			room = productScratch
+		}
+	}
+	for _, l := range t.Locals {
+		if _, shared := t.owners[l.Buffer]; !shared {
+			bytes += float64(t.rowBytes(l))
+		}
+	}
+	points := t.Work / work
+	if bytes > 0 {
+		points = min(points, room/bytes)
+	}
+	points = max(points, float64(1+4*t.Halo(t.Stages[0])))
+	for axis, n := range slices.Backward(t.Shared) {
+		if float64(n) > points {
+			length := prim.CeilDiv(n, prim.CeilDiv(n, int(points)))
+			// Round lengths keep vectors aligned, and suit the tiles of cuBLAS.
+			for _, unit := range []int{128, 16} {
+				if length >= 4*unit {
+					return axis, min(n, prim.RoundUp(length, unit))
+				}
+			}
+			return axis, length
+		}
+		points /= float64(n)
+	}
+	return -1, 0
+}
+
+// band adds the pass of the bands with some extents. On the last axis of the
+// rounds, they begin at start.
+func (t *tiler) band(extents, rounds []int, start int) {
+	t.beginPass()
+	count := prim.Count(extents)
+	blocks := make([]rows, len(t.groups))
+	for i, g := range t.groups {
+		blocks[i] = t.rowsOf(i, g, count)
+	}
+	for _, l := range t.Locals {
+		if i, shared := t.owners[l.Buffer]; shared {
+			t.homes[l.Buffer] = home{shared: true, offset: foldBytes + blocks[i].bytes, row: l.Row}
+			blocks[i].bytes += prim.RoundUp(blocks[i].each*t.rowBytes(l), vectorBytes)
+		} else {
+			t.homes[l.Buffer] = home{offset: t.reserve((count + l.Halo) * t.rowBytes(l)), row: l.Row}
+		}
+	}
+	var all []*kernel.Stage
+	for i, g := range t.groups {
+		first := len(all)
+		for _, s := range g {
+			all = append(all, t.within(s, extents, rounds, start))
+		}
+		t.run(all[first:], blocks[i])
+	}
+	t.endPass(rounds, all)
+}
+
+// rowsOf chooses how many rows each block of a group takes.
+func (t *tiler) rowsOf(i int, g group, count int) rows {
+	points, bytes := 1, 0
+	for _, s := range g {
+		points = max(points, int(min(s.Points(len(t.Shared)), 2*blockPoints)))
+	}
+	for _, l := range t.Locals {
+		if owner, shared := t.owners[l.Buffer]; shared && owner == i {
+			bytes += t.rowBytes(l)
+		}
+	}
+	each := min(2*blockPoints/points, max(prim.CeilDiv(count, busyBlocks), Threads/points), sharedShare/max(bytes, 1), count)
+	return rows{axes: len(t.Shared), count: count, each: max(each, 1)}
+}
+
+// within returns the part of a stage that lies in a band.
+func (t *tiler) within(s *kernel.Stage, extents, rounds []int, start int) *kernel.Stage {
+	part := slices.Concat(extents, s.Extents[len(extents):])
+	if halo := t.Halo(s); halo > 0 {
+		part[0] += halo
+	}
+	return s.Remap(part, func(a *kernel.Access) {
+		if home, local := t.homes[a.Buffer]; local {
+			a.Strides = slices.Clone(a.Strides)
+			for axis, stride := range prim.Strides(extents) {
+				a.Strides[axis] = stride * home.row
+			}
+			return
+		}
+		for axis, n := range rounds {
+			if n > 1 {
+				a.Shifts = append(slices.Clip(a.Shifts), kernel.Shift{Scalar: -1 - axis, Stride: extents[axis] * a.Strides[axis]})
+			}
+		}
+		if start > 0 {
+			a.Offset += start * a.Strides[len(rounds)-1]
+		}
+	})
+}

@@ -1,0 +1,92 @@
+package gen
+
+import (
+	"math/bits"
+
+	"github.com/lullgraph/lull/internal/kernel"
+)
+
+// The numbers here follow from the sizes of an A100 and an H100. They are fixed,
+// and not asked of the GPU, where they decide the order of a sum.
+const (
+	warp = 32
+	// vectorBytes is the widest access of one thread.
+	vectorBytes = 16
+	// busyBlocks fill every multiprocessor several times, as busyThreads do once.
+	busyBlocks  = 1024
+	busyThreads = 1 << 18
+	// blockPoints is what one block does in the time that a launch costs.
+	blockPoints = 4096
+	// vectorPoints is the least work for which a thread takes several points.
+	vectorPoints = 1024
+	// maxLaunchCost bounds a source, and so the time to compile it.
+	maxLaunchCost = 1024
+
+	// foldBytes begin every block's shared memory, for the totals of its warps.
+	foldBytes = 8 * Threads / warp
+	// sharedShare is the shared memory at which six blocks fit a multiprocessor.
+	sharedShare = 33 << 10
+	// The scratch memory of a band. Loops gain from staying in L2, and products from
+	// being large.
+	loopScratch    = 24 << 20
+	productScratch = 256 << 20
+
+	// serialTerms is the most terms of a sum that one thread adds in a row.
+	serialTerms = 256
+
+	// A product of at most loopProduct multiply-adds is a plain loop. Below
+	// blasProduct it is not worth loading cuBLAS for.
+	loopProduct = 1 << 15
+	blasProduct = 1 << 21
+	// maxBLASCalls bounds the calls for batch axes that one call cannot walk.
+	maxBLASCalls = 32
+)
+
+// pointWork returns the work at one point, with its memory traffic.
+func pointWork(s *kernel.Stage) float64 {
+	if s.Kind == kernel.MatMul {
+		return 1.0 / 8 // less than it is, because bands cost a product much of its speed
+	}
+	return float64(s.Cost() + 8*len(s.Accesses))
+}
+
+// bestLane returns the axis, from first on, along which neighbouring threads
+// should lie so that most accesses coalesce. It is -1 if there is none.
+func bestLane(s *kernel.Stage, first int) int {
+	best, most := -1, -1.0
+	for axis := first; axis < len(s.Extents); axis++ {
+		score := 0.0
+		for i, a := range s.Accesses {
+			if stride := a.Strides[axis]; a.Buffer == kernel.NoBuffer || stride < -1 || stride > 1 {
+				continue
+			}
+			weight := 1.0
+			if stores(s, i) {
+				weight = 1.5
+			}
+			if s.Parallel < len(s.Extents) && a.Strides[s.Parallel] == 0 {
+				weight /= float64(s.Extents[s.Parallel])
+			}
+			if a.Strides[axis] == 0 { // which suits any lanes, but gains nothing by them
+				weight /= 2
+			}
+			score += weight
+		}
+		if s.Extents[axis] > 1 && score >= most {
+			best, most = axis, score
+		}
+	}
+	return best
+}
+
+func stores(s *kernel.Stage, access int) bool {
+	for _, st := range s.Stores {
+		if st.At == access {
+			return true
+		}
+	}
+	return false
+}
+
+// floorPow2 returns the greatest power of two that is at most n, and 1 for 0.
+func floorPow2(n int) int { return 1 << (bits.Len(uint(n|1)) - 1) }

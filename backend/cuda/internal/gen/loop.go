@@ -1,0 +1,162 @@
+package gen
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/lullgraph/lull/internal/kernel"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// rows says how blocks divide the points of the axes that stages share.
+type rows struct {
+	axes        int
+	count, each int
+	bytes       int // of a block's locals
+}
+
+// nest is a Loop as threads walk it. A unit is a point of its parallel axes, or
+// a chunk of them.
+type nest struct {
+	*kernel.Stage
+	lanes
+	units []int // the parallel extents, with chunks on the lane axis
+	// crew is how many threads share a unit. It is 1 unless lanes run along the
+	// reduced axis.
+	crew int
+}
+
+// nest lays a Loop out. The axes before first stay in their order.
+func (p *planner) nest(s *kernel.Stage, first int) nest {
+	lane := bestLane(s, first)
+	if s.Parallel < len(s.Extents) && s.Extents[s.Parallel] > serialTerms {
+		lane = s.Parallel
+	}
+	if last := s.Parallel - 1; lane >= 0 && lane < last {
+		s = s.Sorted(func(axis int) int {
+			if axis == lane {
+				return 2*last + 1
+			}
+			return 2 * axis
+		})
+		lane = last
+	}
+	n := nest{Stage: s, lanes: p.chooseLanes(s, lane), units: slices.Clone(s.Extents[:s.Parallel]), crew: 1}
+	if lane >= 0 && lane < s.Parallel {
+		n.units[lane] = n.chunks
+	}
+	return n
+}
+
+func (n *nest) along() bool { return n.axis == n.Parallel }
+
+// chooseCrew gives a unit up to a warp, or more if its units would otherwise
+// have fewer than the wanted threads.
+func (n *nest) chooseCrew(units, threads int) {
+	if n.along() {
+		n.crew = min(floorPow2(n.chunks/2), warp)
+		for n.crew < Threads && 2*n.crew <= n.chunks && 2*n.crew*units <= threads {
+			n.crew *= 2
+		}
+	}
+}
+
+// loop adds a launch of one Loop.
+func (p *planner) loop(s *kernel.Stage) {
+	n := p.nest(s, 0)
+	units := prim.Count(n.units)
+	n.chooseCrew(units, busyThreads)
+	each := Threads / n.crew
+	if units >= 8*busyThreads { // which spreads the cost of starting a block
+		each *= 2
+	}
+	w := p.writer()
+	w.nest(n, each, 0)
+	w.finish("", prim.CeilDiv(units, each), foldBytes)
+}
+
+// loops adds a launch in which each block runs all the stages on its rows.
+func (p *planner) loops(g group, r rows) {
+	w := p.writer()
+	for i, s := range g {
+		if i > 0 {
+			w.line("__syncthreads();")
+		}
+		n := p.nest(s, r.axes)
+		each := prim.Count(n.units) / r.count * r.each
+		n.chooseCrew(each, Threads)
+		w.nest(n, each, r.each)
+	}
+	w.finish("", prim.CeilDiv(r.count, r.each), foldBytes+r.bytes)
+}
+
+// nest writes the loop of a block over its units. Every thread takes the same
+// number of turns, because a crew folds its sums together.
+func (w *writer) nest(n nest, each, rows int) {
+	w.begin(n.Stage)
+	w.line("{")
+	p := point{writer: w, Stage: n.Stage, lanes: n.lanes}
+	if slices.ContainsFunc(n.Accesses, func(a kernel.Access) bool { return w.homes[a.Buffer].shared }) {
+		p.firstRow = w.declare(w.index, "row", "(%s)blockIdx.x * %s", w.index, w.number(rows))
+	}
+	shift := "0"
+	if n.along() {
+		shift, _ = w.field("i32", 4, uint64(bits.TrailingZeros(uint(n.crew))))
+	}
+	w.line("const %[1]s each = %s, first = (%[1]s)blockIdx.x * each, end = minimum(first + each, %[3]s);", w.index, w.number(each), w.number(prim.Count(n.units)))
+	w.line("const i32 crew = 1 << %s, member = threadIdx.x & (crew - 1);", shift)
+	w.line("#pragma unroll 1")
+	w.line("for (%s turn = first; turn < end; turn += THREADS >> %s) {", w.index, shift)
+	w.line("const %s unit = turn + (i32)(threadIdx.x >> %s);", w.index, shift)
+	p.coords = w.coordinates("unit", n.units)
+	if n.Reducer() == nil {
+		w.line("if (unit < end) {")
+		p.enter()
+		p.compute(nil)
+		w.line("}")
+	} else {
+		p.reduce(n)
+	}
+	w.line("}")
+	w.line("}")
+}
+
+func (p *point) reduce(n nest) {
+	sums, result := make([]string, len(p.Stores)), *p
+	for i, st := range p.Stores {
+		if st.Reduce != prim.Invalid {
+			d := p.Values[st.Value].DType
+			sums[i] = p.declare("auto", "sum", "filled<%d>(%s)", p.width, identity(st.Reduce, d)) + ".at"
+		}
+	}
+	steps := p.Extents[p.Parallel]
+	if n.along() {
+		steps, result.lanes = p.chunks, oneLane
+	}
+	p.line("if (unit < end) {")
+	p.line("#pragma unroll %d", max(1, min(8/p.width, 128/(p.width*p.Cost()))))
+	p.line("for (%s term = member; term < %s; term += crew) {", p.index, p.number(steps))
+	p.coords = append(slices.Clip(p.coords), "term")
+	p.enter()
+	p.compute(sums)
+	p.line("}")
+	p.line("}")
+
+	for i, st := range p.Stores {
+		if d := p.Values[st.Value].DType; sums[i] != "" && n.along() {
+			p.line("fold(%s, crew, [](%s a, %[2]s b) { return %s; });", sums[i], held(d), apply(st.Reduce.Combiner(), d, "a", "b"))
+		}
+	}
+	p.line("if (unit < end && member == 0) {")
+	result.enter()
+	for i, st := range p.Stores {
+		if sums[i] != "" {
+			pack := p.declare(result.pack(st), "out", "{}")
+			result.eachLane()
+			p.line("%s.at[j] = %s;", pack, toMemory(p.element(st), sums[i]+"[j]"))
+			p.line("}")
+			result.store(st, pack)
+		}
+	}
+	p.line("}")
+}

@@ -1,0 +1,127 @@
+package gen
+
+import (
+	"slices"
+
+	"github.com/lullgraph/lull/internal/kernel"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// planner builds a Program, one kernel at a time.
+type planner struct {
+	Limits
+	*Program
+	buffers []kernel.Buffer // the plan's, and then the planner's own
+	checks  map[int]int     // the word of each check
+
+	// Of the pass at hand.
+	homes   map[int]home
+	scratch int
+	steps   []Step
+}
+
+// home is where a buffer with no address in the plan lies.
+type home struct {
+	shared bool // in a block's shared memory, and otherwise in scratch
+	offset int
+	row    int // elements for each point of the shared axes
+}
+
+// Generate returns the program of a plan's kernels.
+func Generate(kernels []*kernel.Kernel, buffers []kernel.Buffer, limits Limits) *Program {
+	p := &planner{Limits: limits, Program: &Program{}, buffers: slices.Clip(buffers), checks: map[int]int{}}
+	for _, k := range kernels {
+		if len(k.Stages) > 0 {
+			p.tiles(k)
+		}
+		if len(k.Tail) > 0 {
+			p.tail(k.Tail)
+		}
+	}
+	return p.Program
+}
+
+func (p *planner) beginPass() { p.homes, p.scratch, p.steps = map[int]home{}, 0, nil }
+
+func (p *planner) endPass(rounds []int, stages []*kernel.Stage) {
+	pass := Pass{Rounds: rounds, Steps: p.steps}
+	for _, s := range stages {
+		pass.Work += s.Points(0) * pointWork(s)
+	}
+	p.Passes, p.Scratch = append(p.Passes, pass), max(p.Scratch, p.scratch)
+}
+
+// reserve returns the offset of some scratch memory.
+func (p *planner) reserve(bytes int) int {
+	offset := p.scratch
+	p.scratch += prim.RoundUp(bytes, 256)
+	return offset
+}
+
+// tail runs neighbouring stages that are small enough in one block.
+func (p *planner) tail(stages []*kernel.Stage) {
+	p.beginPass()
+	for _, g := range groups(asLoops(stages), func(s *kernel.Stage) bool { return s.Points(0) <= blockPoints }) {
+		p.run(g, rows{count: 1, each: 1})
+	}
+	p.endPass(nil, stages)
+}
+
+// group is stages that are launched together. Several share blocks.
+type group []*kernel.Stage
+
+// groups joins runs of the loops that may share blocks.
+func groups(stages []*kernel.Stage, mayShare func(*kernel.Stage) bool) (all []group) {
+	cost := maxLaunchCost
+	for _, s := range stages {
+		switch {
+		case s.Kind != kernel.Loop || !mayShare(s):
+			all, cost = append(all, group{s}), maxLaunchCost
+		case cost+s.Cost() > maxLaunchCost:
+			all, cost = append(all, group{s}), s.Cost()
+		default:
+			all[len(all)-1], cost = append(all[len(all)-1], s), cost+s.Cost()
+		}
+	}
+	return all
+}
+
+// asLoops turns checks and tiny products into the loops that they also are.
+func asLoops(stages []*kernel.Stage) []*kernel.Stage {
+	loops := slices.Clone(stages)
+	for i, s := range stages {
+		if s.Kind == kernel.Check || s.Kind == kernel.MatMul && s.Points(0) <= loopProduct {
+			loop := *s
+			if loop.Kind, loops[i] = kernel.Loop, &loop; s.Kind == kernel.MatMul {
+				loop.Values = slices.Clone(s.Values)
+				product := &loop.Values[s.Stores[0].Value]
+				product.DType = summed(product.DType)
+			}
+		}
+	}
+	return loops
+}
+
+// summed returns the type in which products of type d are added.
+func summed(d prim.DType) prim.DType {
+	if d.IsHalf() {
+		return prim.Float32
+	}
+	return d
+}
+
+// run adds the steps of a group. Several stages give each block some rows.
+func (p *planner) run(g group, r rows) {
+	switch s := g[0]; {
+	case len(g) > 1:
+		p.loops(g, r)
+	case s.Kind == kernel.MatMul:
+		p.product(s)
+	case s.Kind == kernel.Scan:
+		p.scan(s)
+	case s.Kind == kernel.Scatter:
+		p.scatter(s)
+	case !p.transpose(s):
+		p.loop(s)
+	}
+}

@@ -1,0 +1,157 @@
+// Package gen turns kernels into CUDA C, and into the launches that run it.
+//
+// Extents, strides and constants are parameters, so a source serves many shapes.
+// What it fixes is types, operations, which strides are 0 or 1, and how wide its
+// vectors and its indices are.
+package gen
+
+import (
+	"encoding/binary"
+
+	"github.com/lullgraph/lull/internal/kernel"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+const (
+	// Entry is the name of the function in every source.
+	Entry = "lull_kernel"
+	// Threads is the size of every block.
+	Threads = 256
+	// MaxParams is the most bytes of parameters that every CUDA 12 driver takes.
+	MaxParams = 4096
+)
+
+// Limits are what a program depends on of its GPU. Only BLAS changes results.
+type Limits struct {
+	// Work is what a round of a pass may do, in the units of kernel.OpCost. The host
+	// can stop a run only between rounds.
+	Work float64
+	// Threads is how many threads keep the GPU busy.
+	Threads int
+	// Shared is the most bytes of shared memory that a block may have.
+	Shared int
+	// BLAS reports whether there is a cuBLAS. Only a large product asks.
+	BLAS func() bool
+}
+
+// Program is the work of a plan, in order.
+type Program struct {
+	Passes  []Pass
+	Scratch int // bytes, which carry nothing from one round to the next
+	// Checks has an entry for each 8-byte word at Faults. A word starts as 0, and
+	// receives an index that is out of range.
+	Checks []Check
+}
+
+// Check is an index check of a plan.
+type Check struct {
+	Number int
+	Size   int64
+}
+
+// Pass is steps that run once for each position in an array of rounds.
+type Pass struct {
+	Rounds []int
+	Steps  []Step
+	Work   float64 // of a round
+}
+
+// Step has one of its fields.
+type Step struct {
+	Launch  *Launch
+	Product *Product
+}
+
+// Launch is a call of generated code.
+type Launch struct {
+	Source         string
+	Blocks, Shared int
+	// Spill, if not nil, is where the parameters must be copied because they exceed
+	// MaxParams. The function then takes only their address.
+	Spill *Ref
+
+	params []byte
+	slots  []slot
+}
+
+// slot is a parameter that changes from run to run: an address, or a scalar.
+type slot struct {
+	at, size int
+	ref      *Ref
+	scalar   int
+}
+
+// Product is a strided batch of column-major products, C = op(A)·op(B).
+type Product struct {
+	DType          prim.DType
+	M, N, K, Batch int
+	A, B, C        Matrix
+}
+
+// Matrix is an operand of a Product. Its steps are in elements.
+type Matrix struct {
+	Ref
+	Transposed  bool
+	Lead, Apart int // between columns, and between the matrices of the batch
+}
+
+// Ref is an address, or with kernel.NoBuffer a number. Its steps are in bytes. A
+// shift by scalar -1-i is one by the position along axis i of the rounds.
+type Ref struct {
+	Buffer, Offset int
+	Shifts         []kernel.Shift
+}
+
+// The buffers that a plan does not number.
+const (
+	scratchBuffer = kernel.NoBuffer - 1 - iota
+	faultsBuffer
+)
+
+// Frame is the arguments of one round.
+type Frame struct {
+	Buffers         []uintptr
+	Scalars         []uint64
+	Scratch, Faults uintptr
+	Round           []int
+}
+
+// Resolve returns r's value in a frame.
+func (r *Ref) Resolve(f *Frame) uintptr {
+	at := r.Offset
+	for _, s := range r.Shifts {
+		if s.Scalar < 0 {
+			at += f.Round[-1-s.Scalar] * s.Stride
+		} else {
+			at += int(f.Scalars[s.Scalar]) * s.Stride
+		}
+	}
+	switch r.Buffer {
+	case kernel.NoBuffer:
+		return uintptr(at)
+	case scratchBuffer:
+		return f.Scratch + uintptr(at)
+	case faultsBuffer:
+		return f.Faults + uintptr(at)
+	}
+	return f.Buffers[r.Buffer] + uintptr(at)
+}
+
+// Params returns the structure that the function takes, built in room.
+func (l *Launch) Params(room []byte, f *Frame) []byte {
+	params := append(room[:0], l.params...)
+	for _, s := range l.slots {
+		if s.ref != nil {
+			put(params[s.at:], s.size, uint64(s.ref.Resolve(f)))
+		} else {
+			put(params[s.at:], s.size, f.Scalars[s.scalar])
+		}
+	}
+	return params
+}
+
+func put(to []byte, size int, bits uint64) {
+	var word [8]byte
+	binary.LittleEndian.PutUint64(word[:], bits)
+	copy(to, word[:size])
+}

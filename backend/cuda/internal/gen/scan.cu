@@ -1,0 +1,29 @@
+
+// scan stores the running sums of n elements, which may be where they are read.
+// Crew threads call it together: one, or a warp.
+template <int Crew, class I, class T, class Sum>
+DEVICE void scan(T *to, I to_step, const T *from, I from_step, I n, Sum before) {
+	const int batch = 4; // loads in flight
+	const i32 member = threadIdx.x % Crew;
+	for (I done = 0; done < n; done += batch * Crew) {
+		T terms[batch];
+#pragma unroll
+		for (int j = 0; j < batch; j++) {
+			const I i = done + j * Crew + member;
+			terms[j] = i < n ? from[i * from_step] : 0;
+		}
+#pragma unroll
+		for (int j = 0; j < batch; j++) {
+			Sum sum = terms[j];
+#pragma unroll
+			for (int back = 1; back < Crew; back *= 2) {
+				const Sum earlier = __shfl_up_sync(WARP, sum, back);
+				if (member >= back) sum += earlier;
+			}
+			sum += before;
+			const I i = done + j * Crew + member;
+			if (i < n) to[i * to_step] = (T)sum;
+			before = Crew > 1 ? __shfl_sync(WARP, sum, Crew - 1) : sum;
+		}
+	}
+}

@@ -1,0 +1,84 @@
+package gen
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/lullgraph/lull/internal/kernel"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// A turned load passes through a square tile in shared memory. The spare column
+// puts the elements of a column in different banks.
+const (
+	turnSide  = warp
+	turnBytes = turnSide * (turnSide + 1) * 8
+	maxTurned = 4
+)
+
+// turned returns the loads of a Loop that run along another axis than its lanes,
+// and that axis.
+func turned(s *kernel.Stage, lane int) (values []int, across int) {
+	across = -1
+	for i, v := range s.Values {
+		if v.Op != prim.Input || len(values) == maxTurned {
+			continue
+		}
+		strides := s.Accesses[v.At].Strides
+		axis := slices.Index(strides, 1)
+		if axis >= 0 && axis != lane && strides[lane] != 0 && s.Extents[axis] >= turnSide/4 && (across < 0 || axis == across) {
+			values, across = append(values, i), axis
+		}
+	}
+	return values, across
+}
+
+// transpose adds a launch in which both the loads and the stores of a Loop
+// coalesce though they run along different axes. It reports whether s is such.
+func (p *planner) transpose(s *kernel.Stage) bool {
+	lane := bestLane(s, 0)
+	if s.Reducer() != nil || lane < 0 || s.Extents[lane] < turnSide/4 || s.Points(0) < vectorPoints {
+		return false
+	}
+	values, across := turned(s, lane)
+	if values == nil {
+		return false
+	}
+	w := p.writer()
+	w.begin(s)
+	tiles := slices.Clone(s.Extents)
+	tiles[lane], tiles[across] = prim.CeilDiv(tiles[lane], turnSide), prim.CeilDiv(tiles[across], turnSide)
+	tile := w.coordinates(w.declare(w.index, "tile", "blockIdx.x"), tiles)
+	// sweep begins a loop over the tile in which a warp lies along axis fast.
+	sweep := func(fast, slow int) *point {
+		w.line("#pragma unroll")
+		w.line("for (i32 turn = 0; turn < %d; turn += %d) {", turnSide, Threads/turnSide)
+		w.line("const i32 fast = threadIdx.x %% %d, slow = threadIdx.x / %[1]d + turn;", turnSide)
+		at := &point{writer: w, Stage: s, lanes: oneLane, coords: slices.Clone(tile), given: map[int]string{}}
+		at.coords[fast] = w.declare(w.index, "c", "%s * %d + fast", tile[fast], turnSide)
+		at.coords[slow] = w.declare(w.index, "c", "%s * %d + slow", tile[slow], turnSide)
+		w.line("if (%s < %s && %s < %s) {", at.coords[fast], w.number(s.Extents[fast]), at.coords[slow], w.number(s.Extents[slow]))
+		at.enter()
+		return at
+	}
+	element := func(i int, row, column string) string {
+		return fmt.Sprintf("((%s *)(shared + %d))[%s * %d + %s]", stored(s.Values[values[i]].DType), i*turnBytes, row, turnSide+1, column)
+	}
+
+	at := sweep(across, lane)
+	for i, value := range values {
+		w.line("%s = %s;", element(i, "slow", "fast"), at.fetch(&s.Values[value]))
+	}
+	w.line("}")
+	w.line("}")
+	w.line("__syncthreads();")
+	at = sweep(lane, across)
+	for i, value := range values {
+		at.given[value] = element(i, "fast", "slow")
+	}
+	at.compute(nil)
+	w.line("}")
+	w.line("}")
+	w.finish("", prim.Count(tiles), len(values)*turnBytes)
+	return true
+}

@@ -1,0 +1,76 @@
+package graph
+
+import (
+	"fmt"
+
+	"github.com/lullgraph/lull/internal/fault"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// Upload returns a node that has one hold on a copy of data.
+func (g *Graph) Upload(dtype prim.DType, shape []int, data []byte) (*Node, error) {
+	return g.filled(dtype, shape, func(s *store) error { return g.runner.Upload(&s.Buffer, data) })
+}
+
+// Adopt returns a node that has one hold on device memory, which fill writes.
+func (g *Graph) Adopt(dtype prim.DType, shape []int, fill func(addr uintptr) error) (*Node, error) {
+	return g.filled(dtype, shape, func(s *store) error {
+		if err := g.runner.Alloc(&s.Buffer); err != nil {
+			return err
+		}
+		return fill(s.Addr())
+	})
+}
+
+func (g *Graph) filled(dtype prim.DType, shape []int, fill func(*store) error) (*Node, error) {
+	if err := g.runner.Enter(); err != nil {
+		return nil, err
+	}
+	defer g.runner.Leave()
+	s := &store{}
+	s.Size = prim.Count(shape) * dtype.Size()
+	s.Retain()
+	defer s.Release()
+	if err := fill(s); err != nil {
+		return nil, err
+	}
+	g.age(s.Size)
+	n := g.leaf(dtype, shape, s)
+	n.hold.count = 1
+	return n, nil
+}
+
+// Lend calls f with the address of a held node's bytes, which stay there until
+// it returns. It first waits for a started transaction that computes them.
+func (n *Node) Lend(f func(addr uintptr) error) error {
+	s, busy, err := n.borrow()
+	for ; busy != nil; s, busy, err = n.borrow() {
+		<-busy.done
+	}
+	if err != nil {
+		return err
+	}
+	defer s.Release()
+	if err := n.graph.runner.Enter(); err != nil {
+		return err
+	}
+	defer n.graph.runner.Leave()
+	return f(s.Addr())
+}
+
+func (n *Node) borrow() (s *store, busy *Commit, err error) {
+	d := n.graph.lock()
+	defer d.Unlock()
+	switch {
+	case n.hold != nil && n.hold.gone != nil:
+		return nil, nil, n.hold.gone
+	case n.hold == nil || !n.hold.held() || n.buf == nil:
+		return nil, nil, fmt.Errorf("%w: the tensor is not stored; Keep it first", fault.ErrReleased)
+	case n.buf.maker != nil && n.buf.maker.err != nil:
+		return nil, nil, n.buf.maker.err
+	case n.buf.maker != nil:
+		return nil, n.buf.maker, nil
+	}
+	n.buf.Retain()
+	return n.buf, nil, nil
+}

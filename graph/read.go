@@ -1,0 +1,73 @@
+package graph
+
+import (
+	"slices"
+
+	"github.com/lullgraph/lull/internal/flat"
+)
+
+// result is a read, which owns its store until it is delivered.
+type result struct {
+	flat.Read
+	graph *Graph
+	store *store
+}
+
+// Destination receives the bytes of a read.
+type Destination interface {
+	// Room returns where the bytes may be put before Fill.
+	Room() []byte
+	Fill(data []byte)
+}
+
+// placeReads gives each read to the last part on its device. A read waits for
+// its device even if there is nothing to compute.
+func (b *builder) placeReads() {
+	for i := range b.reads {
+		r := &b.reads[i]
+		var last *part
+		for _, p := range slices.Backward(b.parts) {
+			if p.graph == r.graph {
+				last = p
+				break
+			}
+		}
+		if last == nil {
+			last = b.partFor(r.graph, 0)
+		}
+		last.program.Reads = append(last.program.Reads, &r.Read)
+	}
+}
+
+// Deliver fills the destination of each read. It is called once, after Run has
+// succeeded. On an error it has filled none, unless the device was lost.
+func (c *Commit) Deliver(destination func(i int) Destination) error {
+	if len(c.reads) == 0 {
+		return nil
+	}
+	defer c.dropReads()
+	return c.entered(func() error {
+		for i := range c.reads {
+			r, d := &c.reads[i], destination(i)
+			data := r.Staged
+			if data == nil && r.Size > 0 {
+				data = d.Room()
+				if err := r.graph.runner.Backend().Download(data, r.Addr); err != nil {
+					return err
+				}
+			}
+			d.Fill(data)
+		}
+		return nil
+	})
+}
+
+func (c *Commit) dropReads() {
+	for i := range c.reads {
+		if staging := c.reads[i].Staging; staging != nil {
+			staging()
+		}
+		c.reads[i].store.Release()
+	}
+	c.reads = nil
+}
