@@ -23,6 +23,9 @@ import (
 var (
 	deviceName = flag.String("device", "cpu", "the device to time")
 	peerFolder = flag.String("peers", ".peers", "where `make peers` installed the peers")
+	python     = flag.String("python", "", "an interpreter that has the Python peers, in place of that folder")
+	rounds     = flag.Int("rounds", 2, "how often to time everything; the least median counts")
+	large      = flag.Bool("large", false, "use sizes that fill a GPU")
 	sweep      = flag.Bool("sweep", true, "also time other sizes, Float64 and cpu:avx2")
 )
 
@@ -53,19 +56,63 @@ func run(names []string) error {
 	defer dev.Close()
 	fmt.Printf("%s on %d cores\n", dev.Name(), runtime.GOMAXPROCS(0))
 
-	own := make([]timing, len(chosen))
-	for i, w := range chosen {
-		if own[i], err = measure(dev.Name(), w, ops.Float32, w.size); err != nil {
-			return err
-		}
-	}
-	if err := printCosts(chosen, own); err != nil {
+	own, others, err := race(dev.Name(), chosen)
+	if err != nil {
 		return err
 	}
-	if err := printPeers(chosen, own, names); err != nil || !*sweep {
+	if onGPU() {
+		err = printGPU(dev, chosen, own)
+	} else {
+		err = printCosts(chosen, own)
+	}
+	if err != nil {
+		return err
+	}
+	if err := printPeers(chosen, own, others); err != nil || !*sweep || *large {
 		return err
 	}
 	return printSweep(dev.Name(), chosen, own)
+}
+
+func onGPU() bool { return strings.HasPrefix(*deviceName, "cuda") }
+
+// timedSize returns the size at which a workload is compared with the peers.
+func (w *workload) timedSize() int {
+	if *large {
+		return w.large
+	}
+	return w.size
+}
+
+// race times lull and then each peer, some times over, because a shared machine
+// is slow for many seconds at a time. others has each peer's milliseconds.
+func race(device string, chosen []*workload) (own []timing, others map[string]map[string]float64, err error) {
+	own, others = make([]timing, len(chosen)), map[string]map[string]float64{}
+	for round := range max(*rounds, 1) {
+		for i, w := range chosen {
+			m, err := measure(device, w, ops.Float32, w.timedSize())
+			if err != nil {
+				return nil, nil, err
+			}
+			if round > 0 { // only the first has compiled anything
+				m.compiling = own[i].compiling
+			}
+			if round == 0 || m.steady < own[i].steady {
+				own[i] = m
+			}
+		}
+		for _, p := range peers {
+			times, err := p.timeWorkloads(chosen)
+			if err != nil {
+				return nil, nil, err
+			}
+			for name, ms := range others[p.name] {
+				times[name] = min(times[name], ms)
+			}
+			others[p.name] = times
+		}
+	}
+	return own, others, nil
 }
 
 // table prints aligned columns.
@@ -118,20 +165,16 @@ func printCosts(chosen []*workload, own []timing) error {
 		if floor > 0 {
 			distance = own[i].steady / floor
 		}
-		t.add(w.name, number(own[i].steady), number(floor), number(distance), fmt.Sprintf("%.1f", own[i].first-own[i].steady),
+		t.add(w.name, number(own[i].steady), number(floor), number(distance), fmt.Sprintf("%.1f", own[i].compiling),
 			fmt.Sprint(own[i].kernels), number(own[i].peak), fmt.Sprint(own[i].allocations))
 	}
 	return t.print("lull, beside a copy of the same bytes or the same arithmetic at the peak")
 }
 
-func printPeers(chosen []*workload, own []timing, names []string) error {
+func printPeers(chosen []*workload, own []timing, others map[string]map[string]float64) error {
 	header, columns := []string{"", "lull"}, []map[string]float64{}
 	for _, p := range peers {
-		times, err := p.time(*peerFolder, names)
-		if err != nil {
-			return err
-		}
-		if times != nil {
+		if times := others[p.name]; times != nil {
 			header, columns = append(header, p.name), append(columns, times)
 		}
 	}
@@ -153,7 +196,11 @@ func printPeers(chosen []*workload, own []timing, names []string) error {
 		if ratio > 0 {
 			logs, rows = logs+math.Log(ratio), rows+1
 		}
-		t.add(append(row, number(ratio), fmt.Sprint(w.target))...)
+		target := w.target
+		if onGPU() { // where those for the CPU do not apply
+			target = 0
+		}
+		t.add(append(row, number(ratio), number(target))...)
 	}
 	return t.print("median ms; the geometric mean of best/lull is " + number(math.Exp(logs/rows)))
 }

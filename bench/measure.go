@@ -91,11 +91,12 @@ var tolerances = map[ops.DType]float64{ops.Float32: 2e-5, ops.Float64: 1e-9}
 
 // timing is what was measured of a workload. Times are in milliseconds.
 type timing struct {
-	steady, first float64
-	kernels       int64
-	allocations   int64   // in the steady runs
-	traffic       int64   // bytes of inputs and results
-	peak          float64 // megabytes
+	steady      float64
+	compiling   float64 // what the first call took beyond that
+	kernels     int64
+	allocations int64   // in the steady runs
+	traffic     int64   // bytes of inputs and results
+	peak        float64 // megabytes
 }
 
 // median returns the median time of f over a second, and of at least 7 calls,
@@ -142,13 +143,19 @@ func measure(name string, w *workload, dtype ops.DType, size int) (m timing, err
 	if err := t.run(); err != nil {
 		return m, err
 	}
-	m.first = time.Since(start).Seconds() * 1e3
+	first := time.Since(start).Seconds() * 1e3
 	before := dev.Stats()
 	if m.steady, err = median(t.run); err != nil {
 		return m, err
 	}
 	after := dev.Stats()
+	m.compiling = first - m.steady
 	m.kernels = before.Kernels - launched
 	m.allocations, m.peak = after.Allocations-before.Allocations, float64(after.BytesPeak)/1e6
+	if *large { // whose results the reference would take too long over
+		if t, err = newTrial(dev, w, dtype, w.size); err != nil {
+			return m, err
+		}
+	}
 	return m, t.check(tolerances[dtype])
 }

@@ -12,6 +12,7 @@ type workload struct {
 	name   string
 	target float64 // the best peer's time over lull's
 	size   int     // the length that a sweep varies
+	large  int     // a size that fills a GPU
 	power  float64 // the work grows as size to this power
 	scale  float64 // of the normal inputs
 	shapes func(n int) [][]int
@@ -39,7 +40,7 @@ func dense(x, w, b ops.Tensor) ops.Tensor { return x.MatMul(w).Add(b).Relu() }
 
 var workloads = []workload{
 	{
-		name: "chain", target: 1.2, size: 1 << 24, power: 1, scale: 1, passes: 1, reference: chainReference,
+		name: "chain", target: 1.2, size: 1 << 24, large: 1 << 27, power: 1, scale: 1, passes: 1, reference: chainReference,
 		shapes: func(n int) [][]int { return [][]int{{n}, {n}, {n}} },
 		build: func(in []ops.Tensor) []ops.Tensor {
 			a, b, c := in[0], in[1], in[2]
@@ -47,7 +48,7 @@ var workloads = []workload{
 		},
 	},
 	{
-		name: "gelu", target: 2, size: 1 << 22, power: 1, scale: 1, passes: 1, reference: geluReference,
+		name: "gelu", target: 2, size: 1 << 22, large: 1 << 27, power: 1, scale: 1, passes: 1, reference: geluReference,
 		shapes: func(n int) [][]int { return [][]int{{n}} },
 		build: func(in []ops.Tensor) []ops.Tensor {
 			x := in[0]
@@ -55,12 +56,12 @@ var workloads = []workload{
 		},
 	},
 	{
-		name: "softmax", target: 2, size: 1024, power: 1, scale: 1, passes: 1, reference: softmaxReference,
+		name: "softmax", target: 2, size: 1024, large: 8192, power: 1, scale: 1, passes: 1, reference: softmaxReference,
 		shapes: func(n int) [][]int { return [][]int{{4096, n}} },
 		build:  func(in []ops.Tensor) []ops.Tensor { return one(softmax(in[0])) },
 	},
 	{
-		name: "layernorm", target: 1.5, size: 1024, power: 1, scale: 1, passes: 1, reference: layerNormReference,
+		name: "layernorm", target: 1.5, size: 1024, large: 8192, power: 1, scale: 1, passes: 1, reference: layerNormReference,
 		shapes: func(n int) [][]int { return [][]int{{4096, n}, {n}, {n}} },
 		build: func(in []ops.Tensor) []ops.Tensor {
 			d := in[0].Sub(rowMean(in[0]))
@@ -68,7 +69,7 @@ var workloads = []workload{
 		},
 	},
 	{
-		name: "stats", target: 3, size: 1 << 24, power: 1, scale: 1, passes: 2, reference: statsReference,
+		name: "stats", target: 3, size: 1 << 24, large: 1 << 28, power: 1, scale: 1, passes: 2, reference: statsReference,
 		shapes: func(n int) [][]int { return [][]int{{n}} },
 		build: func(in []ops.Tensor) []ops.Tensor {
 			x := in[0]
@@ -78,7 +79,7 @@ var workloads = []workload{
 		},
 	},
 	{
-		name: "nbody", target: 10, size: 2048, power: 2, scale: 1, reference: nBodyReference,
+		name: "nbody", target: 10, size: 2048, large: 16384, power: 2, scale: 1, reference: nBodyReference,
 		shapes: func(n int) [][]int { return [][]int{{n, 3}} },
 		build: func(in []ops.Tensor) []ops.Tensor {
 			d := in[0].Unsqueeze(1).Sub(in[0].Unsqueeze(0))
@@ -87,7 +88,7 @@ var workloads = []workload{
 		},
 	},
 	{
-		name: "heat", target: 2, size: 2048, power: 2, scale: 1, passes: 4, reference: heatReference,
+		name: "heat", target: 2, size: 2048, large: 8192, power: 2, scale: 1, passes: 4, reference: heatReference,
 		shapes: func(n int) [][]int { return [][]int{{n, n}} },
 		build: func(in []ops.Tensor) []ops.Tensor {
 			u := in[0]
@@ -101,19 +102,19 @@ var workloads = []workload{
 		},
 	},
 	{
-		name: "matmul", target: 1, size: 1024, power: 3, scale: 1, reference: matMulReference,
+		name: "matmul", target: 1, size: 1024, large: 8192, power: 3, scale: 1, reference: matMulReference,
 		shapes: func(n int) [][]int { return [][]int{{n, n}, {n, n}} },
 		flops:  func(n float64) float64 { return 2 * n * n * n },
 		build:  func(in []ops.Tensor) []ops.Tensor { return one(in[0].MatMul(in[1])) },
 	},
 	{
-		name: "dense", target: 1.1, size: 4096, power: 1, scale: 1, reference: denseReference,
+		name: "dense", target: 1.1, size: 4096, large: 65536, power: 1, scale: 1, reference: denseReference,
 		shapes: func(n int) [][]int { return [][]int{{256, 1024}, {1024, n}, {n}} },
 		flops:  func(n float64) float64 { return 2 * 256 * 1024 * n },
 		build:  func(in []ops.Tensor) []ops.Tensor { return one(dense(in[0], in[1], in[2])) },
 	},
 	{
-		name: "attention", target: 1.5, size: 1024, power: 2, scale: 1, reference: attentionReference,
+		name: "attention", target: 1.5, size: 1024, large: 4096, power: 2, scale: 1, reference: attentionReference,
 		shapes: func(n int) [][]int { return [][]int{{8, n, 64}, {8, n, 64}, {8, n, 64}} },
 		flops:  func(n float64) float64 { return 2 * 2 * 8 * n * n * 64 },
 		build: func(in []ops.Tensor) []ops.Tensor {
@@ -121,7 +122,7 @@ var workloads = []workload{
 		},
 	},
 	{
-		name: "mlp", target: 1.3, size: 256, power: 1, scale: 0.05, reference: mlpReference,
+		name: "mlp", target: 1.3, size: 256, large: 16384, power: 1, scale: 0.05, reference: mlpReference,
 		shapes: func(n int) [][]int {
 			return [][]int{{n, 784}, {n, 10}, {784, 512}, {512}, {512, 512}, {512}, {512, 10}, {10}}
 		},
@@ -139,7 +140,7 @@ var workloads = []workload{
 		},
 	},
 	{
-		name: "tiny", target: 0.5, size: 64, power: 1, scale: 1, reference: tinyReference,
+		name: "tiny", target: 0.5, size: 64, large: 64, power: 1, scale: 1, reference: tinyReference,
 		shapes: func(n int) [][]int { return [][]int{{n}} },
 		build: func(in []ops.Tensor) []ops.Tensor {
 			x := in[0]

@@ -1,10 +1,17 @@
 package main
 
 import (
+	"context"
+	"slices"
 	"testing"
 
+	"github.com/lullgraph/lull/device"
+	"github.com/lullgraph/lull/graph"
+	"github.com/lullgraph/lull/internal/handle"
 	lt "github.com/lullgraph/lull/internal/lulltest"
+	"github.com/lullgraph/lull/internal/prim"
 	"github.com/lullgraph/lull/ops"
+	"github.com/lullgraph/lull/txn"
 )
 
 const mb = 1 << 20
@@ -70,4 +77,42 @@ func TestAttentionNeedsNoMemoryForItsScores(t *testing.T) {
 	if peak := dev.Stats().BytesPeak; peak > 4*tokens*8*4 {
 		t.Fatalf("the peak is %d bytes", peak)
 	}
+}
+
+// make test-cuda has the simulator keep these kernels, and gives them to NVRTC.
+// Its context ends each run before it has launched anything.
+func TestWorkloadsCompileAtTheSizesThatAreTimed(t *testing.T) {
+	if !slices.Contains(lt.Devices(), "cuda:0") {
+		t.Skip("there is no GPU")
+	}
+	for _, w := range workloads {
+		for _, size := range []int{w.size, w.large} {
+			dev, tx := lt.Unguarded(t, "cuda:0"), txn.New()
+			var in []ops.Tensor
+			for _, shape := range w.shapes(size) {
+				in = append(in, ops.Tensor(handle.Of(unwritten(t, dev, shape))))
+			}
+			ctx := &endsOnceCompiled{t.Context(), dev}
+			lt.WantError(t, tx.Keep(w.build(in)...).Commit(ctx), context.Canceled)
+			lt.Must(t, dev.Close())
+		}
+	}
+}
+
+func unwritten(t *testing.T, dev *device.Device, shape []int) *graph.Node {
+	n, err := (*graph.Graph)(dev).Adopt(prim.Float32, shape, func(uintptr) error { return nil })
+	lt.Must(t, err)
+	return n
+}
+
+type endsOnceCompiled struct {
+	context.Context
+	dev *device.Device
+}
+
+func (c *endsOnceCompiled) Err() error {
+	if c.dev.Stats().Compiles > 0 {
+		return context.Canceled
+	}
+	return nil
 }

@@ -12,4 +12,5 @@
 //
 // On the CPU, kernels become machine code inside the process, with no cgo and no
 // compiler. "cpu:portable" runs the same kernels in plain Go wherever Go runs.
+// GPUs join when a program imports backend/cuda.
 package device

@@ -23,3 +23,39 @@ $(SIM)/%.o: $(SIM_SOURCE)/%.cpp $(wildcard $(SIM_SOURCE)/*.h) | $(CUDA12) $(CUDA
 $(SIM)/lib/libcuda.so.1: $(patsubst $(SIM_SOURCE)/%.cpp,$(SIM)/%.o,$(wildcard $(SIM_SOURCE)/*.cpp))
 	g++ -shared -Wl,-soname,libcuda.so.1 $^ -o $@
 	for name in libnvrtc.so.13 libnvrtc.so.12 libcublas.so.13; do ln -sf libcuda.so.1 $(SIM)/lib/$$name; done
+
+SIMULATED = CUDA_HOME=$(SIM) LULL_CACHE=$(SIM)/cache SIM_SOURCES=$(SIM)/sources
+BRIDGE = ./interop/cubridge ./examples/cukernel
+CU = CGO_CFLAGS=-I$(CUDA12)/$(HEADERS) CGO_LDFLAGS='-L$(CUDA12)/lib -L$(CUDA12)/lib/stubs'
+
+.PHONY: test-cuda test-cuda-sim test-cuda-nvrtc test-cuda-bridge gpu-check
+
+# Needs micromamba and g++, on linux/amd64.
+test-cuda: test-cuda-sim test-cuda-nvrtc test-cuda-bridge
+
+test-cuda-sim: $(SIM)/lib/libcuda.so.1
+	rm -rf $(SIM)/cache $(SIM)/sources $(SIM)/lean
+	mkdir $(SIM)/sources $(SIM)/lean
+	$(SIMULATED) LULL_CACHE=off SIM_SOURCES=$(SIM)/lean go test -count=1 ./bench -run WorkloadsCompile -devices cuda:0
+	CGO_ENABLED=0 $(SIMULATED) go test -count=1 ./internal/conformance ./backend/cuda ./cmd/lull ./examples/digits ./examples/kmeans ./bench \
+		-args -devices cuda:0
+
+test-cuda-nvrtc: test-cuda-sim
+	CUDA_HOME=$(CUDA13) go test -count=1 -v ./backend/cuda -run NVRTC -nvrtc -sources $(SIM)/sources -lean $(SIM)/lean
+	CUDA_HOME=$(CUDA12) go test -count=1 -v ./backend/cuda -run NVRTC -nvrtc -lean $(SIM)/lean
+
+test-cuda-bridge: $(SIM)/lib/libcuda.so.1 $(LINT)
+	$(CU) go vet -tags cu $(BRIDGE)
+	$(CU) $(LINT) run --build-tags cu $(BRIDGE)
+	$(CU) go test -count=1 -tags cu -exec 'env LD_LIBRARY_PATH=$(SIM)/lib CUDA_HOME=$(SIM) LULL_CACHE=off' $(BRIDGE)
+
+BUNDLE = build/gpu-check
+
+gpu-check:
+	rm -rf $(BUNDLE) && mkdir -p $(BUNDLE)/bench/peers
+	CGO_ENABLED=0 GOOS=linux go test -c -ldflags=-s -o $(BUNDLE)/suite ./internal/conformance
+	CGO_ENABLED=0 GOOS=linux go build -ldflags=-s -o $(BUNDLE)/bench/bench ./bench
+	CGO_ENABLED=0 GOOS=linux go build -ldflags=-s -o $(BUNDLE)/ ./cmd/lull ./examples/digits ./examples/kmeans
+	cp bench/peers/peers.py $(BUNDLE)/bench/peers/
+	cp backend/cuda/testdata/gpu-check.sh $(BUNDLE)/run
+	du -sh $(BUNDLE)

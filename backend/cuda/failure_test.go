@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/lullgraph/lull/device"
+	"github.com/lullgraph/lull/internal/hostmem"
 	lt "github.com/lullgraph/lull/internal/lulltest"
 	"github.com/lullgraph/lull/ops"
 	"github.com/lullgraph/lull/txn"
@@ -61,7 +62,8 @@ func life(t *testing.T, s *simulator) (failures []error, struck string) {
 
 func TestEachCallMayFailWithNothingLost(t *testing.T) {
 	s := simulated(t)
-	life(t, s) // which compiles, and makes the context
+	hostmem.Guard.Store(false) // so that nothing is freed before Close
+	life(t, s)                 // which compiles, and makes the context
 	for _, result := range []int32{invalidValue, outOfMemory} {
 		skip, reported := 0, 0
 		for ; ; skip++ {
