@@ -1,7 +1,7 @@
 // Command bench times the reference workloads beside their peers, and checks
 // their results. Run it from the root of the repository, with nothing else busy.
 //
-//	go run ./bench [flags] [workload ...]
+//	go run ./bench [flags] [workload or prefix ...]
 package main
 
 import (
@@ -38,16 +38,18 @@ func main() {
 }
 
 func run(names []string) error {
-	var chosen []*workload
 	for _, name := range names {
-		if !slices.ContainsFunc(workloads, func(w workload) bool { return w.name == name }) {
-			return fmt.Errorf("there is no workload %q", name)
+		if !slices.ContainsFunc(slices.Concat(workloads, library), func(w workload) bool { return strings.HasPrefix(w.name, name) }) {
+			return fmt.Errorf("no workload begins with %q", name)
 		}
 	}
-	for i, w := range workloads {
-		if len(names) == 0 || slices.Contains(names, w.name) {
-			chosen = append(chosen, &workloads[i])
+	choose := func(from []workload) (chosen []*workload) {
+		for i, w := range from {
+			if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(w.name, name) }) {
+				chosen = append(chosen, &from[i])
+			}
 		}
+		return chosen
 	}
 	dev, err := device.Open(*deviceName)
 	if err != nil {
@@ -56,7 +58,25 @@ func run(names []string) error {
 	defer dev.Close()
 	fmt.Printf("%s on %d cores\n", dev.Name(), runtime.GOMAXPROCS(0))
 
-	own, others, err := race(dev.Name(), chosen)
+	if chosen := choose(workloads); chosen != nil {
+		if err := compare(dev, chosen); err != nil {
+			return err
+		}
+	}
+	chosen := choose(library)
+	if chosen == nil {
+		return nil
+	}
+	own, others, err := race(dev.Name(), chosen, peers[2:3])
+	if err != nil {
+		return err
+	}
+	return printPeers(chosen, own, others)
+}
+
+// compare prints all that is measured of the reference workloads.
+func compare(dev *device.Device, chosen []*workload) error {
+	own, others, err := race(dev.Name(), chosen, peers)
 	if err != nil {
 		return err
 	}
@@ -86,7 +106,7 @@ func (w *workload) timedSize() int {
 
 // race times lull and then each peer, some times over, because a shared machine
 // is slow for many seconds at a time. others has each peer's milliseconds.
-func race(device string, chosen []*workload) (own []timing, others map[string]map[string]float64, err error) {
+func race(device string, chosen []*workload, peers []peer) (own []timing, others map[string]map[string]float64, err error) {
 	own, others = make([]timing, len(chosen)), map[string]map[string]float64{}
 	for round := range max(*rounds, 1) {
 		for i, w := range chosen {

@@ -130,7 +130,7 @@ func measure(name string, w *workload, dtype ops.DType, size int) (m timing, err
 	// cost of planning and compiling, and not of the system's page faults.
 	var blanks []ops.Tensor
 	for _, r := range w.build(t.in) {
-		blanks = append(blanks, ops.Zeros(dev, dtype, r.Shape()...))
+		blanks = append(blanks, ops.Zeros(dev, r.DType(), r.Shape()...))
 	}
 	if err := txn.New().Keep(blanks...).Commit(context.Background()); err != nil {
 		return m, err
@@ -152,6 +152,9 @@ func measure(name string, w *workload, dtype ops.DType, size int) (m timing, err
 	m.compiling = first - m.steady
 	m.kernels = before.Kernels - launched
 	m.allocations, m.peak = after.Allocations-before.Allocations, float64(after.BytesPeak)/1e6
+	if w.reference == nil {
+		return m, nil
+	}
 	if *large { // whose results the reference would take too long over
 		if t, err = newTrial(dev, w, dtype, w.size); err != nil {
 			return m, err

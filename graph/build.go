@@ -54,6 +54,7 @@ func (b *builder) gather(roots []*Node) (busy *Commit, err error) {
 		}
 		if n.buf == nil {
 			b.notes[i].computed = true
+			b.callsHost = b.callsHost || n.op == prim.Host
 			b.recomputes = b.recomputes || n.runs > 0
 			continue
 		}
@@ -78,7 +79,7 @@ func (b *builder) use(s *store) {
 
 // storeOf returns the buffer that has, or will have, n's value.
 func (b *builder) storeOf(n *Node) *store {
-	for b.note(n).store == nil && (n.op == prim.Reshape || n.op == prim.Detach) {
+	for b.note(n).store == nil && n.op.Aliases() {
 		n = n.in[0]
 	}
 	note := b.note(n)

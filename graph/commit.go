@@ -62,14 +62,15 @@ func (m *Marks) roots() []*Node {
 // Commit is a transaction whose effects are visible, and are undone if its
 // work fails.
 type Commit struct {
-	graphs   []*Graph
-	parts    []*part
-	used     []*store // owned until the commit ends
-	reads    []result // owned until they are delivered
-	installs []install
-	flushed  []*Node
-	changes  []change
-	swaps    []swap
+	graphs    []*Graph
+	parts     []*part
+	callsHost bool
+	used      []*store // owned until the commit ends
+	reads     []result // owned until they are delivered
+	installs  []install
+	flushed   []*Node
+	changes   []change
+	swaps     []swap
 
 	after []*Commit // unfinished commits that this one builds on
 	done  chan struct{}
@@ -210,7 +211,7 @@ func (c *Commit) Run(ctx context.Context) error {
 // work runs the parts. On one device it needs only that earlier commits are
 // queued there, so that the device does not stand idle between them.
 func (c *Commit) work(ctx context.Context) error {
-	oneDevice := len(c.graphs) == 1
+	oneDevice := len(c.graphs) == 1 && !c.callsHost
 	if err := c.follow(ctx, oneDevice); err != nil {
 		return err
 	}

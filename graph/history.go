@@ -57,12 +57,16 @@ func (n *Node) endHistory() {
 // Step is a node on a path between a result and a tensor that it is being
 // differentiated by.
 type Step struct {
-	node *Node
-	in   []*Node
+	node     *Node
+	in       []*Node
+	backward Backward
 }
 
 // Node returns the step's result.
 func (s Step) Node() *Node { return s.node }
+
+// Custom returns the gradients by the inputs of a prim.Custom after the first.
+func (s Step) Custom(g *Node) []*Node { return s.backward(s.in[1:], s.node, g) }
 
 // Primitive returns what Apply made the node from. A binary operation with one
 // input has the scalar as its second.
@@ -107,7 +111,11 @@ func Trace(y *Node, wrt []*Node) (steps []Step, refused []error) {
 		for in := range n.inputs {
 			if onPath[d.position(in)] {
 				onPath[i] = true
-				steps = append(steps, Step{n, slices.Collect(n.inputs)})
+				step := Step{node: n, in: slices.Collect(n.inputs)}
+				if n.op == prim.Custom {
+					step.backward = n.more.backward
+				}
+				steps = append(steps, step)
 				break
 			}
 		}

@@ -37,11 +37,13 @@ type Node struct {
 
 // extra is what most nodes do without.
 type extra struct {
-	attr   []int
-	rest   []*Node // inputs after the second
-	check  flat.Check
-	err    error
-	pinned []*store // what a Var's first value needs until it is computed
+	attr     []int
+	rest     []*Node // inputs after the second
+	check    flat.Check
+	call     *HostCall
+	backward Backward
+	err      error
+	pinned   []*store // what a Var's first value needs until it is computed
 }
 
 // store is a buffer, which several nodes may share.
@@ -62,7 +64,7 @@ func Failed(err error) *Node { return &Node{more: &extra{err: err}} }
 // and never changes shape or attr afterwards.
 func (g *Graph) Apply(op prim.Op, dtype prim.DType, shape, attr []int, scalar uint64, in ...*Node) *Node {
 	n := &Node{graph: g, op: op, dtype: dtype, shape: shape, scalar: scalar, born: g.stored.Load(), oldest: ageless}
-	if attr != nil || len(in) > len(n.in) {
+	if attr != nil || op == prim.Custom || op == prim.Host || len(in) > len(n.in) {
 		n.more = &extra{attr: attr}
 	}
 	for i, input := range in {
@@ -89,11 +91,31 @@ func (g *Graph) Apply(op prim.Op, dtype prim.DType, shape, attr []int, scalar ui
 	return n
 }
 
-// Check returns Int64 indices wrapped into [0, size). One outside [-size, size)
-// fails the commit, with an error that names op and the caller's line.
-func (n *Node) Check(op string, size int) *Node {
-	c := n.graph.Apply(prim.Check, n.dtype, n.shape, []int{size}, 0, n)
+// Check returns Int64 indices in [0, size). With fromEnd, negative ones count from
+// the end. One out of range fails the commit, with an error that names op and the
+// caller's line.
+func (n *Node) Check(op string, size int, fromEnd bool) *Node {
+	attr := []int{size, 1}
+	if fromEnd {
+		attr[1] = 0
+	}
+	c := n.graph.Apply(prim.Check, n.dtype, n.shape, attr, 0, n)
 	c.more.check.Op = op
+	return c
+}
+
+// Backward returns the gradient by each of in, or nil where it is zero, given g,
+// the gradient by y.
+type Backward func(in []*Node, y, g *Node) []*Node
+
+// WithGradient returns a node equal to n whose gradients by in backward gives.
+func (n *Node) WithGradient(backward Backward, in ...*Node) *Node {
+	value := n.graph.Apply(prim.Detach, n.dtype, n.shape, nil, 0, n)
+	if value.graph == nil {
+		return value
+	}
+	c := n.graph.Apply(prim.Custom, n.dtype, n.shape, nil, 0, append([]*Node{value}, in...)...)
+	c.more.backward = backward
 	return c
 }
 
@@ -183,7 +205,7 @@ func (n *Node) inputs(yield func(*Node) bool) {
 
 // base returns the node whose row-major bytes are n's.
 func (n *Node) base() *Node {
-	for n.buf == nil && (n.op == prim.Reshape || n.op == prim.Detach) {
+	for n.buf == nil && n.op.Aliases() {
 		n = n.in[0]
 	}
 	return n
@@ -196,6 +218,6 @@ func (n *Node) forget() {
 		for _, s := range n.more.pinned {
 			s.Release()
 		}
-		n.more.rest, n.more.pinned = nil, nil
+		n.more.rest, n.more.pinned, n.more.call, n.more.backward = nil, nil, nil, nil
 	}
 }

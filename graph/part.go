@@ -10,12 +10,13 @@ import (
 	"github.com/lullgraph/lull/internal/prim"
 )
 
-// part is a commit's work on one device between transfers. Most commits have
-// one part.
+// part is a commit's work on one device between transfers and calls of the host.
+// Most commits have one part.
 type part struct {
 	graph     *Graph
 	level     int32
 	transfers []transfer // arrive before the program runs
+	calls     []hostCall // and so do these
 	nodes     []*Node
 	program   flat.Program
 }
@@ -40,6 +41,11 @@ func (p *part) recycle() {
 func (p *part) run(ctx context.Context) error {
 	for _, t := range p.transfers {
 		if err := p.graph.runner.Receive(&t.dst.Buffer, t.from.runner, &t.src.Buffer); err != nil {
+			return err
+		}
+	}
+	for _, call := range p.calls {
+		if err := call.run(ctx, p.graph.runner); err != nil {
 			return err
 		}
 	}
@@ -69,20 +75,27 @@ func (b *builder) emit() {
 		if !note.computed {
 			continue
 		}
-		if len(b.graphs) > 1 {
+		if len(b.graphs) > 1 || b.callsHost {
 			for in := range n.inputs {
 				note.level = max(note.level, b.note(in).level)
 			}
-			if n.op == prim.Transfer {
+			if n.op == prim.Transfer || n.op == prim.Host {
 				note.level++
 			}
 		}
 		if p == nil || p.graph != n.graph || p.level != note.level {
 			p = b.partFor(n.graph, note.level)
 		}
-		if n.op == prim.Transfer {
+		switch n.op {
+		case prim.Transfer:
 			p.transfers = append(p.transfers, transfer{n.in[0].graph, b.storeOf(n.in[0]), b.storeOf(n)})
-		} else {
+		case prim.Host:
+			call := hostCall{HostCall: n.more.call, out: b.storeOf(n)}
+			for in := range n.inputs {
+				call.in = append(call.in, b.storeOf(in))
+			}
+			p.calls = append(p.calls, call)
+		default:
 			p.nodes = append(p.nodes, n)
 		}
 	}
@@ -97,8 +110,12 @@ func (b *builder) write(p *part) {
 	in := make([]int, 0, 4)
 	for _, n := range p.nodes {
 		in = in[:0]
+		op := n.op
 		for input := range n.inputs {
-			in = append(in, b.operand(p, input))
+			if in = append(in, b.operand(p, input)); op == prim.Custom {
+				op = prim.Reshape
+				break
+			}
 		}
 		if len(in) == 1 && n.op.Info().Arity == 2 {
 			in = append(in, p.program.Add(prim.Const, n.in[0].dtype, nil, nil, nil, n.scalar))
@@ -107,7 +124,7 @@ func (b *builder) write(p *part) {
 			p.program.Checks = append(p.program.Checks, n.more.check)
 		}
 		note := b.note(n)
-		note.part, note.at = p, p.program.Add(n.op, n.dtype, n.shape, in, n.attr(), n.scalar)
+		note.part, note.at = p, p.program.Add(op, n.dtype, n.shape, in, n.attr(), n.scalar)
 	}
 	for _, n := range p.nodes {
 		if note := b.note(n); note.store != nil {

@@ -45,7 +45,7 @@ func (d *domain) copyHistory(n *Node) (twin *Node, pinned []*store) {
 		}
 		twin := &Node{graph: n.graph, op: n.op, dtype: n.dtype, shape: n.shape, scalar: n.scalar, oldest: ageless}
 		if n.more != nil {
-			twin.more = &extra{attr: n.more.attr, check: n.more.check}
+			twin.more = &extra{attr: n.more.attr, check: n.more.check, call: n.more.call}
 		}
 		for j := 0; n.input(j) != nil; j++ {
 			if in := twins[d.position(n.input(j))]; j < len(n.in) {

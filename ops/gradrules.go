@@ -18,6 +18,7 @@ type rule struct {
 	y, g   Tensor
 	joined int // how much of a Concat's axis the inputs before next cover
 	next   int
+	custom []*graph.Node // the gradients of a prim.Custom
 }
 
 func newRule(s graph.Step, g Tensor) rule {
@@ -25,6 +26,9 @@ func newRule(s graph.Step, g Tensor) rule {
 	r := rule{op: op, attr: attr, scalar: scalar, y: wrap(s.Node()), g: g, in: make([]Tensor, len(in), len(in)+1)}
 	for i, n := range in {
 		r.in[i] = wrap(n)
+	}
+	if op == prim.Custom && g.ok() {
+		r.custom = s.Custom(g.node())
 	}
 	if len(in) == 1 && op.Info().Arity == 2 {
 		r.in = append(r.in, wrap(in[0].Graph().Apply(prim.Const, in[0].DType(), nil, nil, scalar)))
@@ -35,6 +39,12 @@ func newRule(s graph.Step, g Tensor) rule {
 // gradient returns the gradient by input i, or the zero Tensor if it is zero.
 // It is called with i ascending.
 func (r *rule) gradient(i int) Tensor {
+	if r.op == prim.Custom {
+		if i == 0 {
+			return Tensor{}
+		}
+		return wrap(r.custom[i-1])
+	}
 	switch r.op.Class() {
 	case prim.Map:
 		if len(r.in) == 1 {
@@ -79,7 +89,7 @@ func (r *rule) unary() Tensor {
 	case prim.Cast:
 		return g.as(x.dtype())
 	}
-	return Tensor{} // Floor
+	return Tensor{} // Floor and BitCast
 }
 
 // elementwise returns the gradient by input i, in the shape of y.
@@ -148,6 +158,8 @@ func (r *rule) view() Tensor {
 		return g.sumTo(shape)
 	case prim.Slice:
 		return g.lit(0, shape...).combine(prim.Update, shape, r.attr, r.scalar, g)
+	case prim.Window:
+		return g.unwindow(shape, r.attr[0], r.attr[1], r.attr[2])
 	case prim.Flip:
 		return g.derive(prim.Flip, shape, r.attr, 0)
 	}
@@ -199,19 +211,19 @@ func (r *rule) other(i int) Tensor {
 	switch r.op {
 	case prim.Transfer:
 		return g.To(x.Device())
+	case prim.Host:
+		return misuse(ErrNoHistory, "Grad", "the result passes through an operation of OnHost that has no gradient; use WithGrad or Detach")
 	case prim.MatMul:
 		return r.matMul(i)
 	}
 	axis := r.attr[0]
 	switch op := r.op; {
-	case op == prim.CumSum:
-		return g.Flip(axis).CumSum(axis).Flip(axis)
+	case op == prim.Scan:
+		return scanGradient(x, r.y, g, axis, prim.Op(r.attr[1]))
 	case op == prim.Gather:
-		return x.lit(0, x.shape()...).scatter(axis, r.in[1], g)
-	case op == prim.Scatter && i == 0:
-		return g
+		return x.lit(0, x.shape()...).scatter(axis, r.in[1], g, prim.Sum)
 	case op == prim.Scatter:
-		return g.combine(prim.Gather, x.shape(), r.attr, 0, r.in[1])
+		return r.scatterGradient(i == 0)
 	case op == prim.Update && i == 0:
 		return g.combine(prim.Update, x.shape(), r.attr, r.scalar, g.lit(0, r.in[1].shape()...))
 	case op == prim.Update:

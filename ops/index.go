@@ -35,7 +35,7 @@ func (t Tensor) IndexAdd(axis int, indices, u Tensor) Tensor {
 		return misuse(ErrShape, "IndexAdd", "the update %v does not broadcast to %v", u.shape(), s.result)
 	}
 	u = u.derive(prim.Expand, s.result, nil, 0).reshape(s.picked)
-	return t.reshape(s.source).scatter(s.axis, s.index, u).reshape(t.shape())
+	return t.reshape(s.source).scatter(s.axis, s.index, u, prim.Sum).reshape(t.shape())
 }
 
 // TakeAlong picks one position along axis for each element of indices, which
@@ -116,27 +116,27 @@ func (t Tensor) checkedIndices(op string, axis int, indices Tensor) (int, Tensor
 	switch {
 	case err != nil:
 		return 0, failed(err)
-	case !indices.dtype().IsInt():
-		return 0, misuse(ErrDType, op, "the indices are %v, not integers; convert them with Cast", indices.dtype())
-	case t.shape()[axis] == 0 && prim.Count(indices.shape()) > 0:
+	case t.shape()[axis] == 0 && prim.Count(indices.shape()) > 0 && indices.dtype().IsInt():
 		return 0, misuse(ErrIndex, op, "axis %d of shape %v is empty", axis, t.shape())
-	case indices.dtype() == prim.Uint64: // a huge one must not turn negative
-		indices = indices.Minimum(Scalar(t.Device(), uint64(math.MaxInt64)))
 	}
-	if indices = indices.as(prim.Int64); !indices.ok() {
-		return 0, indices
-	}
-	return axis, wrap(indices.node().Check(op, t.shape()[axis]))
+	return axis, indices.inRange(op, t.shape()[axis], true)
 }
 
-// scatter adds u into t at checked indices. 16-bit floats add in Float32.
-func (t Tensor) scatter(axis int, index, u Tensor) Tensor {
-	if !t.ok() {
+// inRange returns integers as Int64 in [0, n), or fails the commit. With fromEnd,
+// negative ones count from n.
+func (t Tensor) inRange(op string, n int, fromEnd bool) Tensor {
+	switch {
+	case !t.ok():
+		return t.propagate(op)
+	case !t.dtype().IsInt():
+		return misuse(ErrDType, op, "the indices are %v, not integers; convert them with Cast", t.dtype())
+	case n < 0 || n > MaxElements || n == 0 && prim.Count(t.shape()) > 0:
+		return misuse(ErrShape, op, "there cannot be %d positions", n)
+	case t.dtype() == prim.Uint64: // a huge one must not turn negative
+		t = t.Minimum(t.bitLit(math.MaxInt64))
+	}
+	if t = t.as(prim.Int64); !t.ok() {
 		return t
 	}
-	dtype := t.dtype()
-	if dtype.IsHalf() {
-		dtype = prim.Float32
-	}
-	return t.as(dtype).combine(prim.Scatter, t.shape(), []int{axis}, 0, index, u.as(dtype)).as(t.dtype())
+	return wrap(t.node().Check(op, n, fromEnd))
 }

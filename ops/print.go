@@ -32,7 +32,7 @@ func (t Tensor) String() string {
 			p.shape[axis], p.elided[axis] = 2*printEdge, true
 		}
 	}
-	scalars, err := shown.scalars()
+	scalars, err := shown.scalars(context.Background())
 	switch {
 	case err != nil:
 		return fault.Here().Wrap("String", err).Error()
@@ -47,17 +47,17 @@ func (t Tensor) String() string {
 }
 
 // scalars computes t and returns the bits of its elements.
-func (t Tensor) scalars() (scalars []uint64, err error) {
+func (t Tensor) scalars(ctx context.Context) (scalars []uint64, err error) {
 	if !t.ok() {
 		return nil, t.node().Failure()
 	}
 	var marks graph.Marks
 	marks.Read(t.node(), nil)
-	c, err := graph.Begin(context.Background(), &marks, false)
+	c, err := graph.Begin(ctx, &marks, false)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.Run(context.Background()); err != nil {
+	if err := c.Run(ctx); err != nil {
 		return nil, err
 	}
 	size := t.dtype().Size()

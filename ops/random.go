@@ -149,3 +149,47 @@ func mix(x uint64) uint64 {
 	x = (x ^ x>>27) * 0x94d049bb133111eb
 	return x ^ x>>31
 }
+
+// Perm returns 0 to n-1, as Int64, in a random order.
+func (r *Rand) Perm(n int) Tensor {
+	if _, err := checkSource("Perm", r.device(), prim.Int64, []int{n}); err != nil {
+		return failed(err)
+	}
+	return r.bits(r.nextKey(), prim.Uint64, []int{n}).ArgSort(0)
+}
+
+// Bernoulli returns a Bool that is true with the probability that each float of p
+// gives.
+func (r *Rand) Bernoulli(p Tensor) Tensor {
+	u := r.uniformLike("Bernoulli", p)
+	if !u.ok() {
+		return u
+	}
+	return u.Lt(p.widened())
+}
+
+// Categorical returns, as Int64, a position along the last axis, with the
+// probabilities of logits.Softmax(-1). One whose logit is -Inf is never drawn.
+func (r *Rand) Categorical(logits Tensor) Tensor {
+	u := r.uniformLike("Categorical", logits)
+	if !u.ok() {
+		return u
+	}
+	// The Gumbel-max trick.
+	gumbel := u.Maximum(u.lit(0x1p-60)).Log().Neg().Log().Neg()
+	return logits.widened().Add(gumbel).argExtreme("Categorical", prim.Max, -1)
+}
+
+func (r *Rand) uniformLike(op string, t Tensor) Tensor {
+	if _, err := graphOf(op, r.device()); err != nil {
+		return failed(err)
+	}
+	if bad, ok := floatOperands(op, t); !ok {
+		return bad
+	}
+	u := r.uniform(r.nextKey(), accumulator(t.dtype()), t.shape())
+	if bad, ok := operands(op, u, t); !ok {
+		return bad
+	}
+	return u
+}

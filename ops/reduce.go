@@ -24,13 +24,7 @@ func (t Tensor) Mean(axes ...int) Tensor {
 // Variance returns the mean squared distance of floats from their mean over
 // axes. It divides by n, not n-1.
 func (t Tensor) Variance(axes ...int) Tensor {
-	axes, err := t.floatAxes("Variance", axes)
-	if err != nil {
-		return failed(err)
-	}
-	x := t.widened()
-	d := x.Sub(x.mean(axes).reshape(withDim(t.shape(), 1, axes...)))
-	return d.Mul(d).mean(axes).as(t.dtype())
+	return t.variance("Variance", 0, axes).as(prim.DType(t.DType()))
 }
 
 // Max returns the greatest element over axes, and NaN if there is one. An
@@ -52,15 +46,6 @@ func (t Tensor) ArgMax(axis int) Tensor { return t.argExtreme("ArgMax", prim.Max
 
 // ArgMin is ArgMax for the least element.
 func (t Tensor) ArgMin(axis int) Tensor { return t.argExtreme("ArgMin", prim.Min, axis) }
-
-// CumSum returns the running sums along axis, with the types of Sum.
-func (t Tensor) CumSum(axis int) Tensor {
-	axis, err := t.axis("CumSum", axis)
-	if err != nil {
-		return failed(err)
-	}
-	return t.widened().derive(prim.CumSum, t.shape(), []int{axis}, 0).narrowedLike(t)
-}
 
 // Softmax returns exp(t) divided by its sum along axis, without overflow.
 func (t Tensor) Softmax(axis int) Tensor {
@@ -99,11 +84,11 @@ func accumulator(d prim.DType) prim.DType {
 	return prim.Int64
 }
 
-func (t Tensor) widened() Tensor { return t.as(accumulator(t.dtype())) }
+func (t Tensor) widened() Tensor { return t.as(accumulator(prim.DType(t.DType()))) }
 
 // narrowedLike undoes widened for floats. Integers stay wide.
 func (t Tensor) narrowedLike(source Tensor) Tensor {
-	if source.dtype().IsFloat() {
+	if t.ok() && source.dtype().IsFloat() {
 		return t.as(source.dtype())
 	}
 	return t
@@ -184,6 +169,6 @@ func (t Tensor) argExtreme(name string, op prim.Op, axis int) Tensor {
 		hit = hit.Or(t.IsNaN())
 	}
 	n := t.shape()[axes[0]]
-	at := positions(t.graph(), withDim(ones(t.rank()), n, axes[0]))
+	at := t.along(axes[0])
 	return Where(hit, at, at.lit(float64(n))).reduce(prim.Min, axes).as(prim.Int64)
 }

@@ -26,8 +26,17 @@ func (p *planner) chooseStored() {
 	for _, at := range p.outputs {
 		p.stored[at] = true
 	}
+	users, joined := p.users(), make([]bool, len(p.instrs))
+	for _, in := range p.instrs {
+		for _, at := range in.In {
+			// A piece that is itself joined is written straight to its place.
+			joined[at] = in.Op == prim.Concat && p.instrs[at].Op == prim.Concat && users[at] == 1
+		}
+	}
 	for i := range p.instrs {
-		p.storeOperands(i)
+		if !joined[i] {
+			p.storeOperands(i)
+		}
 	}
 	demand := p.demand()
 	uses := make([]inlined, len(p.instrs))
@@ -49,6 +58,17 @@ func (p *planner) chooseStored() {
 	}
 }
 
+// users counts the uses of each instruction.
+func (p *planner) users() []int {
+	users := make([]int, len(p.instrs))
+	for i := range p.instrs {
+		for _, at := range p.instrs[i].In {
+			users[at]++
+		}
+	}
+	return users
+}
+
 func (p *planner) bufferOf(i int) kernel.Buffer {
 	return kernel.Buffer{DType: p.instrs[i].DType, Len: prim.Count(p.instrs[i].Shape)}
 }
@@ -68,7 +88,7 @@ func (p *planner) storeOperands(i int) {
 	case prim.Gather:
 		underViews(in.In[0])
 		return
-	case prim.MatMul, prim.CumSum, prim.Check:
+	case prim.MatMul, prim.Scan, prim.Sort, prim.Check:
 		underViews(in.In...)
 	case prim.Scatter:
 		underViews(in.In[1:]...)

@@ -46,6 +46,7 @@ const (
 	// core's cache, and cancelling stays prompt.
 	rowPoints        = 1 << 18
 	rowProductPoints = 1 << 24
+	spreadPoints     = 1 << 22
 
 	// A stencil's tiles recompute their halo, which is worth it if the halo is
 	// small beside the rows that a core's cache holds.
@@ -72,8 +73,9 @@ func small(s *kernel.Stage) bool {
 }
 
 // tilesWell reports whether a stage loses little by sharing only its first
-// axes with its kernel.
-func tilesWell(s *kernel.Stage, shared int) bool {
+// axes with its kernel. spreads says that not sharing would store a tensor many
+// times over, which makes longer rows worth it.
+func tilesWell(s *kernel.Stage, shared int, spreads bool) bool {
 	switch {
 	case shared == s.Parallel:
 		return true
@@ -81,11 +83,14 @@ func tilesWell(s *kernel.Stage, shared int) bool {
 		return false
 	case s.Kind != kernel.MatMul:
 		// Lanes across rows would make each tile many rows long.
-		return s.Points(shared) <= rowPoints && (s.Points(shared) <= 4096 || chooseLane(s) >= shared)
+		return (s.Points(shared) <= rowPoints || spreads && s.Points(shared) <= spreadPoints) && (s.Points(shared) <= 4096 || chooseLane(s) >= shared)
 	}
 	// Every tile of rows reads the whole right operand, so that must be small
 	// beside what fusion saves.
 	m, n, k := s.Extents[s.Parallel-2], s.Extents[s.Parallel-1], s.Extents[s.Parallel]
+	if spreads {
+		return shared < s.Parallel-1 || s.Points(0)/s.Points(s.Parallel-1) >= float64(n)
+	}
 	return s.Points(shared) <= rowProductPoints && (shared < s.Parallel-1 || m >= 4*min(k, n))
 }
 

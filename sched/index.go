@@ -126,6 +126,11 @@ func (ix index) under(view *flat.Instr, from []int) index {
 		for i, axis := range view.Attr {
 			out.axes[axis] = ix.axes[i]
 		}
+	case prim.Window:
+		axis := view.Attr[0]
+		copy(out.axes, ix.axes[:axis])
+		copy(out.axes[axis+1:], ix.axes[axis+2:])
+		out.axes[axis] = affine{}.plus(view.Attr[1], ix.axes[axis]).plus(view.Attr[2], ix.axes[axis+1])
 	case prim.Flip:
 		copy(out.axes, ix.axes)
 		for _, axis := range view.Attr {

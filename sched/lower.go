@@ -29,12 +29,7 @@ func (p *planner) assignBuffers() []int {
 	for i, at := range p.outputs {
 		home[at] = p.inputs + i
 	}
-	users := make([]int, len(p.instrs))
-	for i := range p.instrs {
-		for _, at := range p.instrs[i].In {
-			users[at]++
-		}
-	}
+	users := p.users()
 	for i, in := range slices.Backward(p.instrs) {
 		switch {
 		case !p.stored[i]:
@@ -83,22 +78,23 @@ func (l *lowerer) fill(i int) {
 		l.store(i, kept, kernel.Store{Value: l.use(in.In[0], ix), Reduce: in.Op})
 	case in.Op == prim.MatMul:
 		l.matMul(i)
-	case in.Op == prim.CumSum && in.Shape[in.Attr[0]] > 1:
+	case in.Op == prim.Scan && in.Shape[in.Attr[0]] > 1:
 		ix := l.begin(kernel.Scan, in.Shape)
 		l.store(i, ix, kernel.Store{Value: l.use(in.In[0], ix)})
+		l.b.Combine = prim.Op(in.Attr[1])
 		*l.b.Stage = *l.b.Sorted(func(axis int) int { return ix.axes[in.Attr[0]].stride(axis) })
-	case in.Op == prim.CumSum:
+	case in.Op == prim.Sort && in.Shape[len(in.Shape)-1] > 1:
+		ix := l.begin(kernel.Sort, in.Shape)
+		l.store(i, ix, kernel.Store{Value: l.use(in.In[0], ix)})
+		l.b.Wanted = in.Attr[0]
+	case in.Op == prim.Scan || in.Op == prim.Sort:
 		l.copyInto(i, in.In[0], 0, affine{})
 	case in.Op == prim.Check:
 		ix := l.begin(kernel.Check, in.Shape)
-		checked := kernel.Value{Op: prim.Check, DType: in.DType, In: [3]int{l.use(in.In[0], ix), int(in.Slot)}, Imm: uint64(in.Attr[0])}
+		checked := kernel.Value{Op: prim.Check, DType: in.DType, In: [3]int{l.use(in.In[0], ix), int(in.Slot), in.Attr[1]}, Imm: uint64(in.Attr[0])}
 		l.store(i, ix, kernel.Store{Value: l.b.Value(checked)})
 	case in.Op == prim.Concat:
-		start := 0
-		for _, piece := range in.In {
-			l.copyInto(i, piece, in.Attr[0], affine{offset: start})
-			start += l.instrs[piece].Shape[in.Attr[0]]
-		}
+		l.concat(i)
 	case in.Op == prim.Update:
 		l.copyInto(i, in.In[0], 0, affine{})
 		l.copyInto(i, in.In[1], in.Attr[0], scalar(in.Slot))
@@ -119,6 +115,32 @@ func (l *lowerer) copyInto(i, piece, axis int, start affine) {
 	}
 }
 
+// concat writes the pieces of instruction i, and those of its unstored pieces.
+func (l *lowerer) concat(i int) {
+	type placed struct {
+		piece  int
+		corner []int
+	}
+	for stack := []placed{{i, make([]int, len(l.instrs[i].Shape))}}; len(stack) > 0; {
+		at := stack[len(stack)-1]
+		stack = stack[:len(stack)-1]
+		in := &l.instrs[at.piece]
+		if at.piece == i || in.Op == prim.Concat && !l.stored[at.piece] {
+			for _, piece := range in.In {
+				stack = append(stack, placed{piece, slices.Clone(at.corner)})
+				at.corner[in.Attr[0]] += l.instrs[piece].Shape[in.Attr[0]]
+			}
+			continue
+		}
+		ix := l.begin(kernel.Loop, in.Shape)
+		to := index{axes: slices.Clone(ix.axes)}
+		for axis, start := range at.corner {
+			to.axes[axis].offset = start
+		}
+		l.store(i, to, kernel.Store{Value: l.use(at.piece, ix)})
+	}
+}
+
 func (l *lowerer) matMul(i int) {
 	in := &l.instrs[i]
 	rank := len(in.Shape)
@@ -134,6 +156,7 @@ func (l *lowerer) scatter(i int) {
 	in := &l.instrs[i]
 	axis, shape := in.Attr[0], l.instrs[in.In[2]].Shape
 	ix := l.begin(kernel.Scatter, shape)
+	l.b.Combine = prim.Op(in.Attr[1])
 	l.use(in.In[1], ix.broadcast(l.instrs[in.In[1]].Shape, shape))
 	st := kernel.Store{Value: l.use(in.In[2], ix), Stride: prim.Strides(in.Shape)[axis]}
 	l.store(i, ix.with(axis, affine{}), st)

@@ -119,7 +119,7 @@ func (r *rewriter) view(in flat.Instr) int {
 	case from.Op == prim.Const || from.Op == prim.Lit:
 		from.Shape = in.Shape
 		return r.add(from)
-	case in.Op == prim.Flip || prim.Count(in.Shape) != prim.Count(from.Shape):
+	case in.Op == prim.Flip || in.Op == prim.Window || prim.Count(in.Shape) != prim.Count(from.Shape):
 		return r.add(in)
 	case in.Op == prim.Permute:
 		if long := slices.DeleteFunc(slices.Clone(in.Attr), func(axis int) bool { return from.Shape[axis] == 1 }); !slices.IsSorted(long) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/lullgraph/lull/internal/kernel"
+	"github.com/lullgraph/lull/internal/prim"
 )
 
 // tile groups the stages into kernels. A stage joins a kernel that it depends on
@@ -108,12 +109,13 @@ func (t *tiler) share(k *draft, s *kernel.Stage) bool {
 			links = append(links, i)
 		}
 	}
+	spreads := t.spreads(k.Stages[0]) && (s.Kind == kernel.MatMul || len(k.Stages) > 1)
 	for n := len(k.Shared); n > 0; n-- {
-		led := lead(s, links[0], k.Shared[:n])
-		if led == nil || !tilesWell(led, n) {
+		led := lead(s, links[0], k.Shared[:n], spreads)
+		if led == nil || !tilesWell(led, n, spreads) {
 			continue
 		}
-		if slices.ContainsFunc(k.Stages, func(other *kernel.Stage) bool { return n < len(k.Shared) && !tilesWell(other, n) }) {
+		if slices.ContainsFunc(k.Stages, func(other *kernel.Stage) bool { return n < len(k.Shared) && !tilesWell(other, n, spreads) }) {
 			return false
 		}
 		if !slices.ContainsFunc(links, func(link int) bool { return !t.passesByRow(k, led, link, n) }) {
@@ -124,12 +126,23 @@ func (t *tiler) share(k *draft, s *kernel.Stage) bool {
 	return false
 }
 
+// spreads reports whether s only copies, and stores more than there is to load, as
+// it does for the overlapping windows of a convolution.
+func (t *tiler) spreads(s *kernel.Stage) bool {
+	return s.Kind == kernel.Loop && s.Reducer() == nil && len(s.Values) == 1 && s.Values[0].Op == prim.Input &&
+		float64(t.buffers[s.Accesses[s.Values[0].At].Buffer].Len) < s.Points(0)
+}
+
 func tileable(s *kernel.Stage) bool { return s.Kind == kernel.Loop || s.Kind == kernel.MatMul }
 
 // lead returns s with parallel axes that begin with shared, in the order of an
-// access, or nil.
-func lead(s *kernel.Stage, link int, shared []int) *kernel.Stage {
+// access, or nil. With splitRows, the rows of a product may become several axes.
+func lead(s *kernel.Stage, link int, shared []int, splitRows bool) *kernel.Stage {
 	if s.Kind == kernel.MatMul {
+		for m := s.Parallel - 2; splitRows && m < len(shared)-1 && s.Extents[m] > shared[m] && s.Extents[m]%shared[m] == 0; m++ {
+			s = s.Split(m, s.Extents[m]/shared[m])
+			s.Parallel++
+		}
 		if len(shared) >= s.Parallel || !slices.Equal(s.Extents[:len(shared)], shared) {
 			return nil
 		}

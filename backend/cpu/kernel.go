@@ -92,6 +92,9 @@ func (b *builder) stage(s *kernel.Stage) (runner, error) {
 	case kernel.Scan:
 		b.passing = max(b.passing, 8*together)
 		return newScan(s, n), nil
+	case kernel.Sort:
+		b.passing = max(b.passing, sortBytes(s))
+		return newSort(s, n), nil
 	case kernel.Check:
 		return newCheck(s, n), nil
 	}

@@ -1,8 +1,11 @@
 package cpu
 
 import (
+	"slices"
+
 	"github.com/lullgraph/lull/backend/cpu/internal/gemm"
 	"github.com/lullgraph/lull/internal/kernel"
+	"github.com/lullgraph/lull/internal/prim"
 )
 
 // product is a compiled MatMul stage.
@@ -10,6 +13,7 @@ type product struct {
 	nest
 	a, b, c int // accesses
 	m       int // the axis; n and k follow
+	top     int // the first of the axes that a tile walks as one with m
 	plan    *gemm.Plan
 	kept    int // where its scratch memory is, if it keeps B packed
 }
@@ -17,19 +21,33 @@ type product struct {
 func (b *builder) product(s *kernel.Stage, n nest) (runner, error) {
 	factors := s.Values[s.Stores[0].Value].In
 	p := &product{nest: n, a: s.Values[factors[0]].At, b: s.Values[factors[1]].At, c: s.Stores[0].At, m: s.Parallel - 2}
-	p.except(p.m, p.m+1, p.m+2)
+	rows, inner := n.extents[p.m], []int{p.m, p.m + 1, p.m + 2}
+	for p.top = p.m; p.top > 0 && b.joins(p, p.top-1); p.top-- {
+		rows, inner = rows*n.extents[p.top-1], append(inner, p.top-1)
+	}
+	p.except(inner...)
 	kernels, err := b.blocks(n.streams[p.c].size)
 	if err != nil {
 		return nil, err
 	}
 	rowTiles := len(b.tile) == p.m+1
-	p.plan = gemm.NewPlan(kernels, p.matrix(0, p.a, 0, 2), p.matrix(0, p.b, 2, 1), n.extents[p.m], n.extents[p.m+1], n.extents[p.m+2], rowTiles)
+	p.plan = gemm.NewPlan(kernels, p.matrix(0, p.a, 0, 2), p.matrix(0, p.b, 2, 1), rows, n.extents[p.m+1], n.extents[p.m+2], rowTiles)
 	if p.plan.Keeps() {
 		p.kept = b.keep(p.plan.Bytes())
 	} else {
 		b.passing = max(b.passing, p.plan.Bytes())
 	}
 	return p, nil
+}
+
+func rightOperand(s *kernel.Stage) *kernel.Access {
+	return &s.Accesses[s.Values[s.Values[s.Stores[0].Value].In[1]].At]
+}
+
+// joins reports whether every tile can walk an axis and the next as one.
+func (b *builder) joins(p *product, axis int) bool {
+	next := p.extents[axis+1]
+	return b.extent(&p.nest, axis+1) == next && !slices.ContainsFunc(p.streams, func(s stream) bool { return s.strides[axis] != s.strides[axis+1]*next })
 }
 
 // matrix returns an access as a matrix over two of m, n and k.
@@ -43,7 +61,7 @@ func (p *product) run(w *worker) error {
 	for more := true; more; more = w.next(&p.nest) {
 		job := gemm.Job{
 			C: p.matrix(w.addrs[p.c], p.c, 0, 1), A: p.matrix(w.addrs[p.a], p.a, 0, 2), B: p.matrix(w.addrs[p.b], p.b, 2, 1),
-			M: w.extents[p.m], N: w.extents[p.m+1], Scratch: w.passing,
+			M: prim.Count(w.extents[p.top : p.m+1]), N: w.extents[p.m+1], Scratch: w.passing,
 		}
 		if p.plan.Keeps() {
 			job.Scratch = w.kept + uintptr(p.kept)

@@ -47,6 +47,8 @@ func chooseTile(k *kernel.Kernel, buffers []kernel.Buffer, threads int) []int {
 		case s.Kind == kernel.MatMul:
 			work += s.Points(shared) * tileWork / productWork
 			room = productLocalBytes
+		case s.Kind == kernel.Sort:
+			work += 64 * s.Points(shared)
 		case s.Kind != kernel.Loop:
 			work += 16 * s.Points(shared)
 			atLeast(slices.Index(s.Accesses[s.Stores[0].At].Strides, 1), 4*laneUnit)
@@ -71,6 +73,9 @@ func chooseTile(k *kernel.Kernel, buffers []kernel.Buffer, threads int) []int {
 			unit[m], unit[m+1] = gemm.Rows, laneUnit
 		case 1:
 			tile[m], unit[m] = gemm.Rows*min(max(int(room/max(local, 1))/gemm.Rows, 2), 16), gemm.Rows
+			if s := k.Stages[i]; m > 0 && rightOperand(s).Strides[m-1] == 0 {
+				tallTile(tile, s)
+			}
 		}
 	}
 	for axis, n := range k.Shared {
@@ -88,6 +93,16 @@ func chooseTile(k *kernel.Kernel, buffers []kernel.Buffer, threads int) []int {
 		}
 	}
 	return tile
+}
+
+// tallTile gives a tile enough rows of a product whose rows are several axes that
+// it is worth a pass over the right operand.
+func tallTile(tile []int, s *kernel.Stage) {
+	rows := 20 * gemm.Rows
+	for axis := s.Parallel - 2; axis >= 0 && rightOperand(s).Strides[axis] == 0 && rows > 1; axis-- {
+		tile[axis] = even(s.Extents[axis], rows, 1)
+		rows /= s.Extents[axis]
+	}
 }
 
 // acrossLanes returns the least width of a tile that reduces across lanes. Each

@@ -56,12 +56,14 @@ const (
 	Loop Kind = iota
 	// MatMul has axes (batch…, m, n, k), and sums the product of two loads over k.
 	MatMul
-	// Scan stores the running sum of a load along its last axis.
+	// Scan stores the running totals of a load along its last axis.
 	Scan
+	// Sort stores the first Wanted keys of a load along its last axis; see prim.Sort.
+	Sort
 	// Check stores its last value, a prim.Check, or fails the run.
 	Check
-	// Scatter adds its second load to what it stores, displaced by Stride times
-	// its first. The axes after the parallel ones run in order.
+	// Scatter combines its second load with what it stores, displaced by Stride
+	// times its first. The axes after the parallel ones run in order.
 	Scatter
 )
 
@@ -78,6 +80,9 @@ type Stage struct {
 	// Lane is the axis of a Loop along which neighbours are best computed
 	// together, or -1 if it has no axes.
 	Lane int
+	// Combine is the reduction of a Scan or a Scatter. prim.Update keeps the last term.
+	Combine prim.Op
+	Wanted  int // of a Sort
 }
 
 // Value is one scalar operation. It is comparable, and unused fields are zero.
@@ -89,7 +94,8 @@ type Stage struct {
 //	                is 1 if positions may need more than 32 bits
 //	Const           is run-time scalar Imm
 //	Lit             is Imm
-//	Check           wraps In[0] into [0, Imm), or fails check number In[1]
+//	Check           wraps In[0] into [0, Imm), or fails check number In[1];
+//	                In[2] is 1 if it does not wrap
 //	a Map primitive applies to In
 type Value struct {
 	Op    prim.Op
@@ -196,6 +202,8 @@ func OpCost(op prim.Op) int {
 		return 4
 	case prim.Gather:
 		return 8
+	case prim.ShiftLeft, prim.ShiftRight:
+		return 16
 	case prim.Exp, prim.Log, prim.Sin, prim.Cos, prim.Tanh, prim.Sigmoid, prim.FloorDiv, prim.Mod:
 		return 20
 	case prim.Erf:

@@ -65,7 +65,7 @@ func (s *Stage) verifyValue(i int, buffers []Buffer) error {
 		return fmt.Errorf("it does not accept %v", operand)
 	case len(in) > 1 && s.Values[in[len(in)-2]].DType != operand:
 		return errors.New("its operands differ in type")
-	case v.Op != prim.Cast && !v.Op.Compares() && v.DType != operand:
+	case v.Op != prim.Cast && v.Op != prim.BitCast && !v.Op.Compares() && v.DType != operand:
 		return errors.New("it changes type")
 	}
 	return nil

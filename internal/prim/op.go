@@ -30,6 +30,7 @@ const (
 	Floor
 	Not
 	Cast
+	BitCast // to a type of the same size
 
 	Add
 	Sub
@@ -43,6 +44,8 @@ const (
 	And
 	Or
 	Xor
+	ShiftLeft // by a count that is taken as unsigned
+	ShiftRight
 	Eq
 	Ne
 	Lt
@@ -53,24 +56,30 @@ const (
 
 	Reshape // also the identity
 	Detach  // an identity that gradients do not cross
+	Custom  // the first input, whose gradient by the others a function gives
 	Permute // attr: the source axis of each axis
 	Expand
-	Slice // attr: axis; scalar: start
-	Flip  // attr: axes
+	Slice  // attr: axis; scalar: start
+	Flip   // attr: axes
+	Window // attr: axis, step, dilation; the axis becomes two: windows and their elements
 
 	Sum // attr: axes, ascending, which are dropped
 	Prod
 	Max
 	Min
 
-	CumSum   // attr: axis
+	Scan // attr: axis, a reduction
+	// Sort orders Uint64 keys along the last axis, whose low halves ascend there
+	// already. attr: how many of each line are wanted; the rest are undefined.
+	Sort
 	MatMul   // operands of equal rank, at least 2; batch axes broadcast
-	Check    // attr: n; wraps negative indices and fails the run on one outside [-n, n)
+	Check    // attr: n, 1 if negative indices are refused and not wrapped; fails the run on one out of range
 	Gather   // (x, index); attr: axis; the other axes broadcast
-	Scatter  // (base, index, update): adds what Gather would have taken
+	Scatter  // (base, index, update); attr: axis, Sum, Max or Update; combines into what Gather would have taken
 	Update   // (base, update); attr: axis; scalar: start
 	Concat   // attr: axis
 	Transfer // the input, which is on another device
+	Host     // a Go function of the inputs
 
 	numOps
 )
@@ -132,40 +141,46 @@ var table = [numOps]Info{
 	Floor:   {"Floor", Map, 1, AnyType, false},
 	Not:     {"Not", Map, 1, Bitwise, false},
 	Cast:    {"Cast", Map, 1, AnyType, false},
+	BitCast: {"BitCast", Map, 1, Numbers, false},
 
-	Add:      {"Add", Map, 2, AnyType, false},
-	Sub:      {"Sub", Map, 2, Numbers, false},
-	Mul:      {"Mul", Map, 2, AnyType, false},
-	Div:      {"Div", Map, 2, Floats, false},
-	FloorDiv: {"FloorDiv", Map, 2, Numbers, false},
-	Mod:      {"Mod", Map, 2, Numbers, false},
-	Pow:      {"Pow", Map, 2, Numbers, false},
-	Maximum:  {"Maximum", Map, 2, AnyType, false},
-	Minimum:  {"Minimum", Map, 2, AnyType, false},
-	And:      {"And", Map, 2, Bitwise, false},
-	Or:       {"Or", Map, 2, Bitwise, false},
-	Xor:      {"Xor", Map, 2, Bitwise, false},
-	Eq:       {"Eq", Map, 2, AnyType, false},
-	Ne:       {"Ne", Map, 2, AnyType, false},
-	Lt:       {"Lt", Map, 2, AnyType, false},
-	Le:       {"Le", Map, 2, AnyType, false},
-	Gt:       {"Gt", Map, 2, AnyType, false},
-	Ge:       {"Ge", Map, 2, AnyType, false},
-	Where:    {"Where", Map, 3, AnyType, false},
+	Add:        {"Add", Map, 2, AnyType, false},
+	Sub:        {"Sub", Map, 2, Numbers, false},
+	Mul:        {"Mul", Map, 2, AnyType, false},
+	Div:        {"Div", Map, 2, Floats, false},
+	FloorDiv:   {"FloorDiv", Map, 2, Numbers, false},
+	Mod:        {"Mod", Map, 2, Numbers, false},
+	Pow:        {"Pow", Map, 2, Numbers, false},
+	Maximum:    {"Maximum", Map, 2, AnyType, false},
+	Minimum:    {"Minimum", Map, 2, AnyType, false},
+	And:        {"And", Map, 2, Bitwise, false},
+	Or:         {"Or", Map, 2, Bitwise, false},
+	Xor:        {"Xor", Map, 2, Bitwise, false},
+	ShiftLeft:  {"ShiftLeft", Map, 2, Integers, false},
+	ShiftRight: {"ShiftRight", Map, 2, Integers, false},
+	Eq:         {"Eq", Map, 2, AnyType, false},
+	Ne:         {"Ne", Map, 2, AnyType, false},
+	Lt:         {"Lt", Map, 2, AnyType, false},
+	Le:         {"Le", Map, 2, AnyType, false},
+	Gt:         {"Gt", Map, 2, AnyType, false},
+	Ge:         {"Ge", Map, 2, AnyType, false},
+	Where:      {"Where", Map, 3, AnyType, false},
 
 	Reshape: {"Reshape", View, 1, AnyType, false},
 	Detach:  {"Detach", View, 1, AnyType, false},
+	Custom:  {"Custom", View, -1, Floats, false},
 	Permute: {"Permute", View, 1, AnyType, false},
 	Expand:  {"Expand", View, 1, AnyType, false},
 	Slice:   {"Slice", View, 1, AnyType, true},
 	Flip:    {"Flip", View, 1, AnyType, false},
+	Window:  {"Window", View, 1, AnyType, false},
 
 	Sum:  {"Sum", Reduce, 1, AnyType, false},
 	Prod: {"Prod", Reduce, 1, AnyType, false},
 	Max:  {"Max", Reduce, 1, AnyType, false},
 	Min:  {"Min", Reduce, 1, AnyType, false},
 
-	CumSum:   {"CumSum", Other, 1, AnyType, false},
+	Scan:     {"Scan", Other, 1, AnyType, false},
+	Sort:     {"Sort", Other, 1, 1 << Uint64, false},
 	MatMul:   {"MatMul", Other, 2, AnyType, false},
 	Check:    {"Check", Other, 1, 1 << Int64, false},
 	Gather:   {"Gather", Other, 2, AnyType, false},
@@ -173,6 +188,7 @@ var table = [numOps]Info{
 	Update:   {"Update", Other, 2, AnyType, true},
 	Concat:   {"Concat", Other, -1, AnyType, false},
 	Transfer: {"Transfer", Other, 1, AnyType, false},
+	Host:     {"Host", Other, -1, AnyType, false},
 }
 
 // Info returns op's row of the table.
@@ -185,6 +201,9 @@ func (op Op) String() string { return table[op].Name }
 
 // Compares reports whether op gives Bool whatever its operands are.
 func (op Op) Compares() bool { return op >= Eq && op <= Ge }
+
+// Aliases reports whether op's result has the bytes of its first input.
+func (op Op) Aliases() bool { return op == Reshape || op == Detach || op == Custom }
 
 // Combiner returns the element-wise operation that a reduction repeats.
 func (op Op) Combiner() Op {

@@ -10,6 +10,8 @@ func apply(op prim.Op, d, result prim.DType, in [3]val) val {
 	switch {
 	case op == prim.Cast:
 		return a.cast(d, result)
+	case op == prim.BitCast:
+		return fromMemory(a.bitsOf(d).as(typeOf(result)), result)
 	case op == prim.Where && d == prim.Bool:
 		return a.pick(b, in[2].sized(b.t))
 	case op == prim.Where:
@@ -127,10 +129,30 @@ func integer(op prim.Op, d prim.DType, a, b val) val {
 		return a.intDiv(b, d).without(b.eq(b.k(0))).wrap(d)
 	case prim.Mod:
 		return a.sub(a.intDiv(b, d).mul(b)).without(b.eq(b.k(0)))
+	case prim.ShiftLeft, prim.ShiftRight:
+		return a.shiftBy(b, op, d).wrap(d)
 	case prim.Pow:
 		return a.intPow(b, d).wrap(d)
 	}
 	return a.op(direct[op], b).wrap(d)
+}
+
+// shiftBy shifts by each bit of the count in turn. A count past the width, or a
+// negative one, shifts everything out.
+func (x val) shiftBy(count val, op prim.Op, d prim.DType) val {
+	zero := x.k(0)
+	fill, shift := zero, Shl
+	if op == prim.ShiftRight {
+		if shift = Shr; d.IsSigned() {
+			fill = x.lt(zero)
+		}
+	}
+	x = x.xor(fill)
+	bit := 0
+	for ; 1<<bit < 8*d.Size(); bit++ {
+		x = count.and(x.bits(1<<bit)).eq(zero).pick(x, x.shift(shift, 1<<bit))
+	}
+	return x.and(count.shr(bit).eq(zero)).xor(fill)
 }
 
 // intDiv returns x/y rounded down, and anything where y is 0. A division of

@@ -31,6 +31,14 @@ func (x val) round(d prim.DType) val {
 	return x
 }
 
+// bitsOf returns x as a load from memory would give it.
+func (x val) bitsOf(d prim.DType) val {
+	if x = toMemory(x, d).int(); d.Size() < 4 {
+		return x.and(x.bits(1<<(8*d.Size()) - 1))
+	}
+	return x
+}
+
 func (x val) cast(from, to prim.DType) val {
 	switch {
 	case from == to:

@@ -47,6 +47,9 @@ func pointWork(s *kernel.Stage) float64 {
 	if s.Kind == kernel.MatMul {
 		return 1.0 / 8 // less than it is, because bands cost a product much of its speed
 	}
+	if s.Kind == kernel.Sort {
+		return 512
+	}
 	return float64(s.Cost() + 8*len(s.Accesses))
 }
 

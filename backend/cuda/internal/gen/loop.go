@@ -144,7 +144,7 @@ func (p *point) reduce(n nest) {
 
 	for i, st := range p.Stores {
 		if d := p.Values[st.Value].DType; sums[i] != "" && n.along() {
-			p.line("fold(%s, crew, [](%s a, %[2]s b) { return %s; });", sums[i], held(d), apply(st.Reduce.Combiner(), d, "a", "b"))
+			p.line("fold(%s, crew, %s);", sums[i], combiner(st.Reduce, d))
 		}
 	}
 	p.line("if (unit < end && member == 0) {")

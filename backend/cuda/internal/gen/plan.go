@@ -119,6 +119,8 @@ func (p *planner) run(g group, r rows) {
 		p.product(s)
 	case s.Kind == kernel.Scan:
 		p.scan(s)
+	case s.Kind == kernel.Sort:
+		p.sort(s)
 	case s.Kind == kernel.Scatter:
 		p.scatter(s)
 	case !p.transpose(s):

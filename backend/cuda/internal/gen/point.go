@@ -137,7 +137,7 @@ func (p *point) compute(sums []string) {
 		if d := p.Values[st.Value].DType; st.Reduce == prim.Invalid {
 			p.line("%s.at[j] = %s;", results[i], toMemory(d, names[st.Value]))
 		} else {
-			p.line("if (j < %s) %s[j] = %s;", p.count, sums[i], apply(st.Reduce.Combiner(), d, sums[i]+"[j]", names[st.Value]))
+			p.line("if (j < %s) %s[j] = %s;", p.count, sums[i], combine(st.Reduce, d, sums[i]+"[j]", names[st.Value]))
 		}
 	}
 	p.line("}")
@@ -208,7 +208,9 @@ func (p *point) value(v *kernel.Value, fetched string, names []string) string {
 		return fromMemory(v.DType, name)
 	case prim.Check:
 		size, _ := p.field("i64", 8, v.Imm)
-		return fmt.Sprintf("check(%s, %s, %s)", in[0], size, p.address("i64 *", p.faultWord(v)))
+		return fmt.Sprintf("check(%s, %s, %t, %s)", in[0], size, v.In[2] == 0, p.address("i64 *", p.faultWord(v)))
+	case prim.BitCast:
+		return bitCast(in[0], p.Values[v.In[0]].DType, v.DType)
 	case prim.Cast:
 		return cast(in[0], p.Values[v.In[0]].DType, v.DType)
 	}

@@ -49,6 +49,11 @@ template <int V, class T> DEVICE void store_packed(T *to, int n, Pack<T, V> pack
 	else store(to, 1, n, pack);
 }
 
+template <class To, class From> DEVICE To bit_cast(From x) {
+	union { From from; To to; } both = {x};
+	return both.to;
+}
+
 DEVICE i32 divide(i32 n, i32 magic, i32 shift) { return (__umulhi(n, magic) + n) >> shift; }
 
 // fold leaves the total of a crew's lanes in the first lane of its first thread.
@@ -74,8 +79,8 @@ template <int V, class T, class Combine> DEVICE void fold(T (&sums)[V], i32 crew
 }
 
 // check returns a valid index whatever it is given, so that the run can go on.
-DEVICE i64 check(i64 index, i64 size, i64 *fault) {
-	if (index >= -size && index < size) return index < 0 ? index + size : index;
+DEVICE i64 check(i64 index, i64 size, bool from_end, i64 *fault) {
+	if (index >= (from_end ? -size : 0) && index < size) return index < 0 ? index + size : index;
 	*fault = index;
 	return 0;
 }

@@ -21,8 +21,25 @@ func operands(s *kernel.Stage) (a, b, c *kernel.Access) {
 	return &s.Accesses[s.Values[factors[0]].At], &s.Accesses[s.Values[factors[1]].At], &s.Accesses[s.Stores[0].At]
 }
 
+// tallest joins the batch axes that share a right operand into the rows.
+func tallest(s *kernel.Stage) *kernel.Stage {
+	var axes []int
+	for axis, n := range s.Extents {
+		if n > 1 || axis >= s.Parallel-2 {
+			axes = append(axes, axis)
+		}
+	}
+	s = s.Select(axes)
+	for m := len(axes) - 3; m > 0 && s.Joins(m-1); m-- {
+		s = s.Join(m - 1)
+	}
+	s.Parallel = len(s.Extents) - 1
+	return s
+}
+
 // product adds the steps of a MatMul stage.
 func (p *planner) product(s *kernel.Stage) {
+	s = tallest(s)
 	if s.Points(0) >= blasProduct {
 		if calls := p.blasCalls(s); calls != nil && p.BLAS() {
 			p.steps = append(p.steps, calls...)

@@ -76,6 +76,7 @@ var (
 		prim.Neg: "0 - (U)A", prim.Abs: "A < 0 ? 0 - (U)A : (U)A", prim.Floor: "A", prim.Not: "~A",
 		prim.Add: "(U)A + (U)B", prim.Sub: "(U)A - (U)B", prim.Mul: "(U)A * (U)B",
 		prim.FloorDiv: "int_quotient<U>(A, B)", prim.Mod: "int_remainder(A, B)", prim.Pow: "int_power<U>(A, B)",
+		prim.ShiftLeft: "(U)B < 8 * sizeof(A) ? (U)A << B : 0", prim.ShiftRight: "(U)B < 8 * sizeof(A) ? A >> B : A < 0 ? ~(U)0 : 0",
 	}
 	logical = map[prim.Op]string{prim.Abs: "A", prim.Floor: "A", prim.Not: "!A", prim.Add: "A | B", prim.Mul: "A & B"}
 )
@@ -119,6 +120,23 @@ func cast(x string, from, to prim.DType) string {
 		return rounded(to, "narrow_to_odd((double)"+x+")")
 	}
 	return rounded(to, fmt.Sprintf("(%s)%s", held(to), x))
+}
+
+func bitCast(x string, from, to prim.DType) string {
+	return fromMemory(to, fmt.Sprintf("bit_cast<%s>(%s)", stored(to), toMemory(from, x)))
+}
+
+// combine applies a reduction to two values, or for prim.Update gives the second.
+func combine(op prim.Op, d prim.DType, a, b string) string {
+	if op == prim.Update {
+		return b
+	}
+	return apply(op.Combiner(), d, a, b)
+}
+
+// combiner is combine as a function.
+func combiner(op prim.Op, d prim.DType) string {
+	return fmt.Sprintf("[](%s a, %[1]s b) { return %s; }", held(d), combine(op, d, "a", "b"))
 }
 
 // identity returns the value from which a reduction starts.

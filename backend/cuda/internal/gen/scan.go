@@ -23,7 +23,7 @@ func (p *planner) scan(s *kernel.Stage) {
 	}
 	sum := prim.Float64 // a running sum is too long for a float
 	if s.Values[0].DType.IsInt() {
-		sum = prim.Uint64
+		sum = s.Values[0].DType
 	}
 	if n <= 2*piece || lines*crew >= busyThreads/4 {
 		piece = n
@@ -41,12 +41,12 @@ func (p *planner) scan(s *kernel.Stage) {
 	coords := w.coordinates("unit", slices.Concat([]int{pieces}, outer))
 	start := w.declare(w.index, "start", "%s * %s", coords[0], w.number(piece))
 	coords = append(coords[1:], start)
-	w.line("%s before = 0;", held(sum))
+	w.line("%s none = %s, before = none;", held(sum), identity(s.Combine, sum))
 	if pieces > 1 {
 		w.line("if (unit >= lines) before = %s[unit - lines];", w.base(&totals))
 	}
-	w.line("scan<%d, %s>(%s, %s, %s, %s, minimum(%s - %s, %s), before);", crew, w.index,
-		w.at(to, coords), w.step(to.Strides[s.Parallel]), w.at(from, coords), w.step(from.Strides[s.Parallel]), w.number(n), start, w.number(piece))
+	w.line("scan<%d, %s>(%s, %s, %s, %s, minimum(%s - %s, %s), before, none, %s);", crew, w.index,
+		w.at(to, coords), w.step(to.Strides[s.Parallel]), w.at(from, coords), w.step(from.Strides[s.Parallel]), w.number(n), start, w.number(piece), combiner(s.Combine, sum))
 	w.finish(scanLibrary, prim.CeilDiv(pieces*lines, Threads/crew), 0)
 }
 
@@ -65,10 +65,10 @@ func (p *planner) totals(s *kernel.Stage, piece int, sum prim.DType) kernel.Acce
 		Extents: slices.Concat(outer, []int{count, piece}), Parallel: last + 1,
 		Accesses: []kernel.Access{from, {Buffer: totals.Buffer, Strides: slices.Concat(totals.Strides, []int{0})}},
 		Values:   []kernel.Value{{Op: prim.Input, DType: s.Values[0].DType}, {Op: prim.Cast, DType: sum}},
-		Stores:   []kernel.Store{{At: 1, Value: 1, Reduce: prim.Sum}},
+		Stores:   []kernel.Store{{At: 1, Value: 1, Reduce: s.Combine}},
 	})
 	p.scan(&kernel.Stage{
-		Kind: kernel.Scan, Extents: slices.Concat(outer, []int{count}), Parallel: last,
+		Kind: kernel.Scan, Combine: s.Combine, Extents: slices.Concat(outer, []int{count}), Parallel: last,
 		Accesses: []kernel.Access{totals}, Values: []kernel.Value{{Op: prim.Input, DType: sum}}, Stores: []kernel.Store{{}},
 	})
 	return totals

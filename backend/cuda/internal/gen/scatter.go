@@ -44,7 +44,7 @@ func (p *planner) scatter(s *kernel.Stage) {
 	w.line("current = index, sum = %s;", fromMemory(d, result+"[index * "+stride+"]"))
 	w.line("}")
 	term := w.declare(held(d), "v", "%s", fromMemory(d, "*"+w.at(&s.Accesses[s.Values[st.Value].At], coords)))
-	w.line("sum = %s;", apply(prim.Add, d, "sum", term))
+	w.line("sum = %s;", combine(s.Combine, d, "sum", term))
 	for range serial {
 		w.line("}")
 	}

@@ -1,0 +1,65 @@
+package graph
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/lullgraph/lull/internal/fault"
+	"github.com/lullgraph/lull/internal/flat"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// HostCall is a Go function in the graph.
+type HostCall struct {
+	Name string
+	Site fault.Site
+	// Run gets copies of its inputs' bytes and zeroed ones for its result, all
+	// aligned to 8.
+	Run func(ctx context.Context, in [][]byte, out []byte) error
+}
+
+// OnHost returns a node that call computes from others of g.
+func (g *Graph) OnHost(call *HostCall, dtype prim.DType, shape []int, in ...*Node) *Node {
+	n := g.Apply(prim.Host, dtype, shape, nil, 0, in...)
+	n.more.call = call
+	return n
+}
+
+// hostCall is a HostCall in a commit.
+type hostCall struct {
+	*HostCall
+	in  []*store
+	out *store
+}
+
+func (c hostCall) run(ctx context.Context, r flat.Runner) error {
+	aligned := func(s *store) []byte { return make([]byte, s.Size, prim.RoundUp(s.Size+1, 8)) }
+	in := make([][]byte, len(c.in))
+	for i, s := range c.in {
+		if in[i] = aligned(s); s.Size > 0 {
+			if err := r.Backend().Download(in[i], s.Addr()); err != nil {
+				return err
+			}
+			r.Sent(s.Size)
+		}
+	}
+	out := aligned(c.out)
+	if err := c.guarded(ctx, in, out); err != nil {
+		return c.Site.Wrap(c.Name, err)
+	}
+	return r.Upload(&c.out.Buffer, out)
+}
+
+// guarded turns a panic into an error, which would otherwise leave the commit
+// neither done nor undone.
+func (c hostCall) guarded(ctx context.Context, in [][]byte, out []byte) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("its function panicked: %v", p)
+		}
+	}()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return c.Run(ctx, in, out)
+}

@@ -1,0 +1,151 @@
+package ops
+
+import (
+	"math"
+
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// The functions here and in trig.go are formulas over Exp, Log and Sqrt that keep
+// within 4 ulp. Each has its gradient apart, since that of a formula's unused
+// branch may be NaN.
+
+// elementary returns f of floats, computed in at least Float32. slope returns the
+// gradient by x, given the gradient g by the result y.
+func (t Tensor) elementary(op string, f func(x Tensor) Tensor, slope func(x, y, g Tensor) Tensor) Tensor {
+	if bad, ok := floatOperands(op, t); !ok {
+		return bad
+	}
+	return f(t.widened()).as(t.dtype()).WithGrad(func(in []Tensor, y, g Tensor) []Tensor { return []Tensor{slope(in[0], y, g)} }, t)
+}
+
+// elementary2 is elementary for a function of two operands.
+func (t Tensor) elementary2(op string, u Tensor, f func(a, b Tensor) Tensor, slopes func(a, b, y, g Tensor) (byA, byB Tensor)) Tensor {
+	if bad, ok := floatOperands(op, t, u); !ok {
+		return bad
+	}
+	return f(t.widened(), u.widened()).as(t.dtype()).WithGrad(func(in []Tensor, y, g Tensor) []Tensor {
+		byA, byB := slopes(in[0], in[1], y, g)
+		return []Tensor{byA.sumTo(in[0].shape()), byB.sumTo(in[1].shape())}
+	}, t, u)
+}
+
+// byWidth returns what suits t, which is Float32 or Float64.
+func byWidth[T int | float64](t Tensor, single, double T) T {
+	if t.ok() && t.dtype() == prim.Float64 {
+		return double
+	}
+	return single
+}
+
+// series returns the sum of coefficient(i)·tⁱ for i below terms.
+func (t Tensor) series(terms int, coefficient func(i float64) float64) Tensor {
+	sum := t.lit(coefficient(float64(terms - 1)))
+	for i := terms - 2; i >= 0; i-- {
+		sum = sum.Mul(t).Add(t.lit(coefficient(float64(i))))
+	}
+	return sum
+}
+
+// Expm1 returns exp(t) - 1 of floats, and is accurate near 0.
+func (t Tensor) Expm1() Tensor {
+	return t.elementary("Expm1", func(x Tensor) Tensor {
+		near := x.series(byWidth(x, 11, 19), func(i float64) float64 { return 1 / math.Gamma(i+3) })
+		near = x.Add(near.Mul(x).Mul(x)).CopySign(x)
+		return Where(x.Abs().Lt(x.lit(1.1)), near, x.Exp().Sub(x.lit(1)))
+	}, func(_, y, g Tensor) Tensor { return g.Mul(y.Add(y.lit(1))) })
+}
+
+// log1p corrects the logarithm of the rounded 1+x by what the rounding lost.
+func log1p(x Tensor) Tensor {
+	one := x.lit(1)
+	u := one.Add(x)
+	lost := x.Sub(u.Sub(one)).Div(u)
+	return Where(u.Eq(one), x, u.Log().Add(Where(lost.IsNaN(), x.lit(0), lost)))
+}
+
+// Log1p returns log(1 + t) of floats, and is accurate near 0.
+func (t Tensor) Log1p() Tensor {
+	return t.elementary("Log1p", log1p, func(x, _, g Tensor) Tensor { return g.Div(x.Add(x.lit(1))) })
+}
+
+// Log2 returns the binary logarithm of floats. It is exact for powers of 2.
+func (t Tensor) Log2() Tensor { return t.logTo("Log2", 2) }
+
+// Log10 returns the decimal logarithm of floats. It is exact for powers of 10.
+func (t Tensor) Log10() Tensor { return t.logTo("Log10", 10) }
+
+func (t Tensor) logTo(op string, base float64) Tensor {
+	return t.elementary(op, func(x Tensor) Tensor {
+		wide := x.as(prim.Float64)
+		y := wide.Log().Div(wide.lit(math.Log(base)))
+		if x.DType() != Float64 { // whose rounding makes it exact
+			return y.as(prim.Float32)
+		}
+		whole := y.Round()
+		return Where(y.lit(base).Pow(whole).Eq(x).And(y.Sub(whole).Abs().Lt(y.lit(1e-12))), whole, y)
+	}, func(x, _, g Tensor) Tensor { return g.Div(x.Mul(x.lit(math.Log(base)))) })
+}
+
+// LogAddExp returns log(exp(t) + exp(u)) of floats, without overflow.
+func (t Tensor) LogAddExp(u Tensor) Tensor {
+	return t.elementary2("LogAddExp", u, func(a, b Tensor) Tensor {
+		apart := Where(a.Eq(b), a.lit(0), a.Sub(b).Abs())
+		return a.Maximum(b).Add(log1p(apart.Neg().Exp()))
+	}, func(a, b, _, g Tensor) (_, _ Tensor) { return g.Mul(a.Sub(b).Sigmoid()), g.Mul(b.Sub(a).Sigmoid()) })
+}
+
+// halfExp returns (exp(a) + sign·exp(-a))/2 for an a that is not negative. Where
+// exp(a) alone would overflow, it squares exp(a/2).
+func halfExp(a Tensor, sign float64) Tensor {
+	half, large := a.lit(0.5), a.Gt(a.lit(byWidth(a, 88.0, 709)))
+	e := Where(large, a.Mul(half), a).Exp()
+	return Where(large, e.Mul(half).Mul(e), e.Mul(half).Add(a.lit(sign/2).Div(e)))
+}
+
+// Sinh returns the hyperbolic sine of floats.
+func (t Tensor) Sinh() Tensor {
+	return t.elementary("Sinh", func(x Tensor) Tensor {
+		a, z := x.Abs(), x.Mul(x)
+		near := a.Add(z.series(byWidth(x, 6, 10), func(i float64) float64 { return 1 / math.Gamma(2*i+4) }).Mul(z).Mul(a))
+		return Where(a.Lt(x.lit(1.5)), near, halfExp(a, -1)).CopySign(x)
+	}, func(x, _, g Tensor) Tensor { return g.Mul(x.Cosh()) })
+}
+
+// Cosh returns the hyperbolic cosine of floats.
+func (t Tensor) Cosh() Tensor {
+	return t.elementary("Cosh", func(x Tensor) Tensor { return halfExp(x.Abs(), 1) }, func(x, _, g Tensor) Tensor { return g.Mul(x.Sinh()) })
+}
+
+// area returns log1p(small), or where a is so large that that may have
+// overflowed, log(2a).
+func area(a, small Tensor) Tensor {
+	large := a.Gt(a.lit(1 << 28))
+	return log1p(Where(large, a, small)).Add(Where(large, a.lit(math.Ln2).Sub(a.Reciprocal()), a.lit(0)))
+}
+
+// Asinh returns the inverse of Sinh.
+func (t Tensor) Asinh() Tensor {
+	return t.elementary("Asinh", func(x Tensor) Tensor {
+		a, z, one := x.Abs(), x.Mul(x), x.lit(1)
+		return area(a, a.Add(z.Div(one.Add(one.Add(z).Sqrt())))).CopySign(x)
+	}, func(x, _, g Tensor) Tensor { return g.Div(x.Square().Add(x.lit(1)).Sqrt()) })
+}
+
+// Acosh returns the inverse of Cosh, and NaN below 1.
+func (t Tensor) Acosh() Tensor {
+	return t.elementary("Acosh", func(x Tensor) Tensor {
+		d := x.Sub(x.lit(1))
+		return Where(d.Lt(x.lit(0)), x.lit(math.NaN()), area(x, d.Add(d.Add(d).Add(d.Mul(d)).Sqrt())))
+	}, func(x, _, g Tensor) Tensor { return g.Div(x.Square().Sub(x.lit(1)).Sqrt()) })
+}
+
+// Atanh returns the inverse of Tanh.
+func (t Tensor) Atanh() Tensor {
+	return t.elementary("Atanh", func(x Tensor) Tensor {
+		a, one := x.Abs(), x.lit(1)
+		twice := a.Add(a)
+		y := log1p(twice.Add(twice.Mul(a).Div(one.Sub(a)))).Mul(x.lit(0.5))
+		return Where(a.Gt(one), x.lit(math.NaN()), y.CopySign(x))
+	}, func(x, _, g Tensor) Tensor { return g.Div(x.lit(1).Sub(x.Square())) })
+}

@@ -1,0 +1,63 @@
+package ops
+
+import "github.com/lullgraph/lull/internal/prim"
+
+// CumSum returns the running sums along axis, with the types of Sum.
+func (t Tensor) CumSum(axis int) Tensor { return t.scan("CumSum", prim.Sum, axis).narrowedLike(t) }
+
+// CumProd returns the running products along axis, with the types of Sum.
+func (t Tensor) CumProd(axis int) Tensor { return t.scan("CumProd", prim.Prod, axis).narrowedLike(t) }
+
+// CumMax returns the greatest element so far along axis, and NaN from the first NaN.
+func (t Tensor) CumMax(axis int) Tensor {
+	return t.scan("CumMax", prim.Max, axis).as(prim.DType(t.DType()))
+}
+
+// CumMin is CumMax for the least element.
+func (t Tensor) CumMin(axis int) Tensor {
+	return t.scan("CumMin", prim.Min, axis).as(prim.DType(t.DType()))
+}
+
+func (t Tensor) scan(name string, op prim.Op, axis int) Tensor {
+	axis, err := t.axis(name, axis)
+	if err != nil {
+		return failed(err)
+	}
+	return t.widened().derive(prim.Scan, t.shape(), []int{axis, int(op)}, 0)
+}
+
+// scanGradient returns the gradient by x of y, its running totals.
+func scanGradient(x, y, g Tensor, axis int, op prim.Op) Tensor {
+	n := x.Dim(axis)
+	switch {
+	case n <= 1:
+		return g
+	case op == prim.Sum:
+		return g.Flip(axis).CumSum(axis).Flip(axis)
+	case op != prim.Prod: // to the latest of equal extremes
+		at := x.along(axis)
+		return x.lit(0, x.shape()...).scatter(axis, Where(x.Eq(y).Or(x.IsNaN()), at, at.lit(0)).CumMax(axis).as(prim.Int64), g, prim.Sum)
+	}
+	// g[i] + x[i+1]·g[i+1] + x[i+1]·x[i+2]·g[i+2] + …, by doubling. It never
+	// divides, so zeros are right.
+	ahead := func(t Tensor, by int) Tensor { return t.Slice(axis, by, End).Pad(axis, 0, by, 0) }
+	for by, factor := 1, ahead(x, 1); by < n; by *= 2 {
+		g, factor = g.Add(factor.Mul(ahead(g, by))), factor.Mul(ahead(factor, by))
+	}
+	return y.Slice(axis, 0, -1).Pad(axis, 1, 0, 1).Mul(g)
+}
+
+// Diff returns each element along axis less the one before it, so the axis is
+// shorter by one. For Bool it says whether they differ.
+func (t Tensor) Diff(axis int) Tensor {
+	axis, err := t.axis("Diff", axis)
+	if err != nil {
+		return failed(err)
+	}
+	n := min(t.shape()[axis], 1)
+	later, earlier := t.Slice(axis, n, End), t.Slice(axis, 0, -n)
+	if t.dtype() == prim.Bool {
+		return later.Ne(earlier)
+	}
+	return later.Sub(earlier)
+}

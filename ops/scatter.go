@@ -1,0 +1,73 @@
+package ops
+
+import "github.com/lullgraph/lull/internal/prim"
+
+// PutAlong returns t with u at the positions that TakeAlong would pick. indices has
+// t's rank, and its other axes and u broadcast to the shape of TakeAlong's result.
+// Of repeated positions the last wins.
+func (t Tensor) PutAlong(axis int, indices, u Tensor) Tensor {
+	return t.scatterAlong("PutAlong", prim.Update, axis, indices, u)
+}
+
+// AddAlong is PutAlong that adds, in the order of indices.
+func (t Tensor) AddAlong(axis int, indices, u Tensor) Tensor {
+	return t.scatterAlong("AddAlong", prim.Sum, axis, indices, u)
+}
+
+// MaxAlong is PutAlong that keeps the greatest, of t's own element too.
+func (t Tensor) MaxAlong(axis int, indices, u Tensor) Tensor {
+	return t.scatterAlong("MaxAlong", prim.Max, axis, indices, u)
+}
+
+func (t Tensor) scatterAlong(name string, op prim.Op, axis int, indices, u Tensor) Tensor {
+	if bad, ok := operands(name, t, u); !ok {
+		return bad
+	}
+	axis, index := t.checkedIndices(name, axis, indices)
+	if !index.ok() {
+		return index
+	}
+	shape := withDim(t.shape(), index.Dim(axis), axis)
+	switch {
+	case t.dtype() != u.dtype():
+		return mixedTypes(name, t, u)
+	case index.rank() != t.rank() || !expands(index.shape(), shape) || !prim.Fits(shape):
+		return misuse(ErrShape, name, "indices %v do not match %v outside axis %d", index.shape(), t.shape(), axis)
+	case !expands(u.shape(), shape):
+		return misuse(ErrShape, name, "the update %v does not broadcast to %v", u.shape(), shape)
+	}
+	return t.scatter(axis, index, u.derive(prim.Expand, shape, nil, 0), op)
+}
+
+// scatter combines u into t at indices that are in range. 16-bit floats add in
+// Float32, and back ends compare only the widest integers.
+func (t Tensor) scatter(axis int, index, u Tensor, op prim.Op) Tensor {
+	if !t.ok() {
+		return t
+	}
+	dtype := t.dtype()
+	if dtype.IsHalf() || op == prim.Max {
+		dtype = accumulator(dtype)
+	}
+	return t.as(dtype).combine(prim.Scatter, t.shape(), []int{axis, int(op)}, 0, index, u.as(dtype)).as(t.dtype())
+}
+
+// scatterGradient returns the gradient of y by its base, or else by its update.
+func (r *rule) scatterGradient(byBase bool) Tensor {
+	axis, op := r.attr[0], prim.Op(r.attr[1])
+	base, index, u, g := r.in[0], r.in[1], r.in[2], r.g
+	taken := func(t Tensor) Tensor { return t.combine(prim.Gather, u.shape(), []int{axis}, 0, index) }
+	switch {
+	case op == prim.Max: // equal ones share it evenly
+		own, hit := base.Eq(r.y).as(g.dtype()), u.Eq(taken(r.y)).as(g.dtype())
+		if g = g.Div(own.scatter(axis, index, hit, prim.Sum)); byBase {
+			return g.Mul(own)
+		}
+		return taken(g).Mul(hit)
+	case !byBase:
+		return taken(g)
+	case op == prim.Update:
+		return g.scatter(axis, index, g.lit(0, u.shape()...), op)
+	}
+	return g
+}

@@ -1,0 +1,164 @@
+package ops
+
+import (
+	"math"
+	"slices"
+
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// SampleVariance is Variance divided by n - correction, or by 0 if that is
+// negative. NumPy's correction is 0 by default, and PyTorch's 1.
+func (t Tensor) SampleVariance(correction float64, axes ...int) Tensor {
+	return t.variance("SampleVariance", correction, axes).as(prim.DType(t.DType()))
+}
+
+// Std returns the square root of SampleVariance.
+func (t Tensor) Std(correction float64, axes ...int) Tensor {
+	return t.variance("Std", correction, axes).rootFrom0(Tensor.Sqrt).as(prim.DType(t.DType()))
+}
+
+func (t Tensor) variance(op string, correction float64, axes []int) Tensor {
+	axes, err := t.floatAxes(op, axes)
+	if err != nil {
+		return failed(err)
+	}
+	x := t.widened()
+	d := x.Sub(x.mean(axes).reshape(withDim(t.shape(), 1, axes...)))
+	_, reduced := partition(t.shape(), axes)
+	return d.Mul(d).reduce(prim.Sum, axes).Div(x.lit(max(float64(prim.Count(reduced))-correction, 0)))
+}
+
+// rootFrom0 applies a root, whose gradient at 0 is taken to be 0.
+func (t Tensor) rootFrom0(root func(Tensor) Tensor) Tensor {
+	isZero := t.Eq(t.lit(0))
+	return Where(isZero, root(t.Detach()), root(Where(isZero, t.lit(1), t)))
+}
+
+// Norm returns the p-norm of floats over axes, as if they were one vector. p may
+// be infinite, and 0 counts the elements that are not 0.
+func (t Tensor) Norm(p float64, axes ...int) Tensor {
+	axes, err := t.floatAxes("Norm", axes)
+	if err != nil {
+		return failed(err)
+	}
+	var norm Tensor
+	switch x := t.widened(); p {
+	case 0:
+		norm = x.Ne(x.lit(0)).as(accumulator(t.dtype())).reduce(prim.Sum, axes)
+	case 1:
+		norm = x.Abs().reduce(prim.Sum, axes)
+	case 2:
+		norm = x.Mul(x).reduce(prim.Sum, axes).rootFrom0(Tensor.Sqrt)
+	case math.Inf(1):
+		norm = x.Abs().extreme("Norm", prim.Max, axes)
+	case math.Inf(-1):
+		norm = x.Abs().extreme("Norm", prim.Min, axes)
+	default:
+		power := func(p float64) func(Tensor) Tensor { return func(x Tensor) Tensor { return x.PowScalar(p) } }
+		norm = x.Abs().rootFrom0(power(p)).reduce(prim.Sum, axes).rootFrom0(power(1 / p))
+	}
+	return norm.as(t.dtype())
+}
+
+// LogSumExp returns log(Sum(exp(t))) of floats over axes, without overflow.
+func (t Tensor) LogSumExp(axes ...int) Tensor {
+	axes, err := t.floatAxes("LogSumExp", axes)
+	if err != nil {
+		return failed(err)
+	}
+	x := t.widened()
+	shift := x.Detach().reduce(prim.Max, axes)
+	shift = Where(shift.IsInf(), x.lit(0), shift)
+	return x.Sub(shift.reshape(withDim(t.shape(), 1, axes...))).Exp().reduce(prim.Sum, axes).Log().Add(shift).as(t.dtype())
+}
+
+// Median returns the middle of floats over axes, or the mean of the middle two, and
+// NaN if there is one.
+func (t Tensor) Median(axes ...int) Tensor { return t.quantile("Median", 0.5, axes) }
+
+// Quantile returns the value that a share q of floats lies below, over axes. It
+// interpolates linearly, and gives NaN if there is one.
+func (t Tensor) Quantile(q float64, axes ...int) Tensor { return t.quantile("Quantile", q, axes) }
+
+func (t Tensor) quantile(op string, q float64, axes []int) Tensor {
+	axes, err := t.floatAxes(op, axes)
+	if err == nil {
+		axes, err = t.filledAxes(op, axes)
+	}
+	switch {
+	case err != nil:
+		return failed(err)
+	case !(q >= 0 && q <= 1):
+		return misuse(ErrIndex, op, "the share %v is not between 0 and 1", q)
+	}
+	kept, reduced := partition(t.shape(), axes)
+	others, _ := partition(upTo(t.rank()), axes)
+	n := prim.Count(reduced)
+	sorted := t.widened().permute(slices.Concat(others, axes)).reshape(append(slices.Clone(kept), n)).Sort(-1)
+	at := func(i int) Tensor { return sorted.Slice(-1, i, i+1).reshape(kept) }
+	below, part := math.Modf(q * float64(n-1))
+	value := at(int(below))
+	if part > 0 {
+		above := at(int(below) + 1)
+		// The first form is exact for equal neighbours, and the second is right for infinite ones.
+		gap := above.Sub(value)
+		value = Where(gap.IsFinite(), value.Add(gap.MulScalar(part)), value.MulScalar(1-part).Add(above.MulScalar(part)))
+	}
+	return Where(at(n-1).IsNaN(), at(n-1), value).as(t.dtype())
+}
+
+// BinCount returns how often each of 0 to n-1 is among t's integers, as Int64. One
+// outside that range fails the commit with ErrIndex.
+func (t Tensor) BinCount(n int) Tensor { return t.binned("BinCount", n, t.one()) }
+
+// WeightedBinCount is BinCount with the sums of weights, which broadcast to t, in
+// place of counts.
+func (t Tensor) WeightedBinCount(n int, weights Tensor) Tensor {
+	return t.binned("WeightedBinCount", n, weights)
+}
+
+func (t Tensor) one() Tensor { return t.lit(1).as(prim.Int64) }
+
+// binned adds floats in Float64, since a bin may take millions in a row.
+func (t Tensor) binned(op string, n int, weights Tensor) Tensor {
+	if bad, ok := operands(op, t, weights); !ok {
+		return bad
+	}
+	if !expands(weights.shape(), t.shape()) {
+		return misuse(ErrShape, op, "the weights %v do not broadcast to %v", weights.shape(), t.shape())
+	}
+	wide := weights.widened()
+	if weights.dtype().IsFloat() {
+		wide = weights.as(prim.Float64)
+	}
+	flat := []int{prim.Count(t.shape())}
+	bins := t.inRange(op, n, false).reshape(flat)
+	if !bins.ok() {
+		return bins
+	}
+	return wide.lit(0, n).scatter(0, bins, wide.derive(prim.Expand, t.shape(), nil, 0).reshape(flat), prim.Sum).narrowedLike(weights)
+}
+
+// Histogram returns how many elements lie between each two of the edges, which
+// ascend, as Int64. A bin has its lower edge, and the last also its upper one.
+func (t Tensor) Histogram(edges Tensor) Tensor { return t.histogram("Histogram", edges, t.one()) }
+
+// WeightedHistogram is Histogram with the sums of weights, which broadcast to t, in
+// place of counts.
+func (t Tensor) WeightedHistogram(edges, weights Tensor) Tensor {
+	return t.histogram("WeightedHistogram", edges, weights)
+}
+
+func (t Tensor) histogram(op string, edges, weights Tensor) Tensor {
+	if bad, ok := operands(op, t, edges); !ok {
+		return bad
+	}
+	n := edges.Dim(0)
+	if edges.rank() != 1 || n < 2 {
+		return misuse(ErrShape, op, "the edges have shape %v, not one axis of at least 2", edges.shape())
+	}
+	slot := edges.search(op, t, true) // 0 and n are outside
+	slot = Where(t.Eq(edges.Slice(0, -1, End).reshape(nil)), slot.lit(float64(n-1)), slot)
+	return slot.binned(op, n+1, weights).Slice(0, 1, n)
+}
