@@ -1,9 +1,11 @@
 package ops_test
 
 import (
+	"context"
 	"errors"
 	"math"
 	"reflect"
+	"slices"
 	"testing"
 
 	lt "github.com/lullgraph/lull/internal/lulltest"
@@ -52,6 +54,7 @@ func TestNoMethodPanics(t *testing.T) {
 	dev := lt.Open(t, "")
 	tensors := []ops.Tensor{
 		{}, ops.Scalar(dev, 1.0), ops.Ones(dev, ops.Float64, 2, 0), ops.Ones(dev, ops.Float64, 2, 2), ops.Ones(dev, ops.Int64, 2), ops.Ones(dev, ops.Bool, 1),
+		ops.Ones(dev, ops.Float16, 2, 2, 2), ops.Ones(dev, ops.Float16, slices.Repeat([]int{1}, ops.MaxRank)...),
 	}
 	choices := map[reflect.Type][]reflect.Value{}
 	offer := func(v reflect.Value) { choices[v.Type()] = append(choices[v.Type()], v) }
@@ -61,12 +64,16 @@ func TestNoMethodPanics(t *testing.T) {
 		offer(reflect.ValueOf([]int{n, 0}))
 		offer(reflect.ValueOf(1 / float64(n)))
 		offer(reflect.ValueOf(ops.DType(n)))
+		offer(reflect.ValueOf(ops.ConvOptions{Groups: n}))
+		offer(reflect.ValueOf(ops.ConvOptions{Padding: []int{n}, Stride: []int{2}}))
+		offer(reflect.ValueOf(ops.PoolOptions{Size: []int{n}}))
 	}
 	offer(reflect.ValueOf([]int{}))
 	for _, x := range tensors {
 		offer(reflect.ValueOf(x))
 	}
 	offer(reflect.ValueOf(dev))
+	choices[reflect.TypeFor[context.Context]()] = []reflect.Value{reflect.ValueOf(t.Context())}
 	var calls int
 	var call func(method reflect.Value, args []reflect.Value)
 	call = func(method reflect.Value, args []reflect.Value) {

@@ -76,9 +76,10 @@ func (t *tiler) add(s *kernel.Stage, after []place) place {
 			last = k.draft
 		}
 	}
+	leads := t.spreads(s) && !small(s) // so that what reads it can join it
 	for _, k := range after {
 		// Either s moves up to k, or k moves down to s.
-		if (k.draft == last || !k.needed) && !slices.Contains(after, place{k.draft, true}) && t.share(k.draft, s) {
+		if (k.draft == last || !k.needed) && !leads && !slices.Contains(after, place{k.draft, true}) && t.share(k.draft, s) {
 			if k.draft != last {
 				k.position, t.drafts = len(t.drafts), append(t.drafts, k.draft)
 			}
@@ -109,7 +110,7 @@ func (t *tiler) share(k *draft, s *kernel.Stage) bool {
 			links = append(links, i)
 		}
 	}
-	spreads := t.spreads(k.Stages[0]) && (s.Kind == kernel.MatMul || len(k.Stages) > 1)
+	spreads := t.spreads(k.Stages[0]) && s.Kind == kernel.MatMul && len(k.Stages) == 1
 	for n := len(k.Shared); n > 0; n-- {
 		led := lead(s, links[0], k.Shared[:n], spreads)
 		if led == nil || !tilesWell(led, n, spreads) {
@@ -129,11 +130,16 @@ func (t *tiler) share(k *draft, s *kernel.Stage) bool {
 // spreads reports whether s only copies, and stores more than there is to load, as
 // it does for the overlapping windows of a convolution.
 func (t *tiler) spreads(s *kernel.Stage) bool {
-	return s.Kind == kernel.Loop && s.Reducer() == nil && len(s.Values) == 1 && s.Values[0].Op == prim.Input &&
-		float64(t.buffers[s.Accesses[s.Values[0].At].Buffer].Len) < s.Points(0)
+	if s.Kind != kernel.Loop || s.Reducer() != nil || len(s.Values) != 1 || s.Values[0].Op != prim.Input {
+		return false
+	}
+	a := &s.Accesses[s.Values[0].At]
+	return !slices.Contains(a.Strides, 0) && float64(t.buffers[a.Buffer].Len) < s.Points(0)
 }
 
-func tileable(s *kernel.Stage) bool { return s.Kind == kernel.Loop || s.Kind == kernel.MatMul }
+func tileable(s *kernel.Stage) bool {
+	return s.Kind == kernel.Loop || s.Kind == kernel.MatMul || s.Kind == kernel.Sort
+}
 
 // lead returns s with parallel axes that begin with shared, in the order of an
 // access, or nil. With splitRows, the rows of a product may become several axes.

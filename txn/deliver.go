@@ -3,12 +3,14 @@ package txn
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"unsafe"
 
 	"github.com/lullgraph/lull/graph"
 	"github.com/lullgraph/lull/internal/fault"
 	"github.com/lullgraph/lull/internal/hostmem"
 	"github.com/lullgraph/lull/internal/prim"
+	"github.com/lullgraph/lull/internal/sink"
 	"github.com/lullgraph/lull/ops"
 )
 
@@ -17,6 +19,7 @@ type destination struct {
 	variable reflect.Value // a slice or an element
 	node     *graph.Node
 	to       prim.DType
+	then     func() // puts the elements in another library's array
 }
 
 func newDestination(n *graph.Node, dst any) (destination, error) {
@@ -25,13 +28,22 @@ func newDestination(n *graph.Node, dst any) (destination, error) {
 		return destination{}, fault.New(ops.ErrDType, "Read", "the destination is %T; it must be a *[]T or *T that is not nil", dst)
 	}
 	d := destination{variable: pointer.Elem(), node: n}
+	if d.variable.Kind() == reflect.Struct {
+		if adapt := sink.Lookup(dst); adapt != nil {
+			slice, then, err := adapt(dst, n.DType(), slices.Clone(n.Shape()))
+			if err != nil {
+				return d, err
+			}
+			d.variable, d.then = reflect.ValueOf(slice).Elem(), then
+		}
+	}
 	element, isSlice := d.variable.Type(), d.variable.Kind() == reflect.Slice
 	if isSlice {
 		element = element.Elem()
 	}
 	switch d.to = prim.Of(element); {
 	case d.to == 0:
-		return d, fault.New(ops.ErrDType, "Read", "the destination is %T; its elements must be numbers or bool", dst)
+		return d, fault.New(ops.ErrDType, "Read", "the destination is %T; its elements must be numbers or bool, or its bridge in interop must be imported", dst)
 	case !n.DType().Widens(d.to):
 		return d, fault.New(ops.ErrDType, "Read", "%T cannot hold every %v; convert the tensor with Cast", dst, n.DType())
 	case !isSlice && d.count() != 1:
@@ -106,6 +118,9 @@ func (d destination) Room() []byte {
 }
 
 func (d destination) Fill(data []byte) {
+	if d.then != nil {
+		defer d.then()
+	}
 	n, at := d.count(), d.array()
 	switch from := d.node.DType(); {
 	case from.Size() == d.to.Size():

@@ -33,7 +33,8 @@ func New() *Txn { return new(Txn) }
 
 // Read copies t to the host in row-major order. dst is a *[]T, whose capacity
 // is reused, or for a tensor of one element a *T, where T is an ops.Element
-// that holds every value of t's type. Reading does not keep.
+// that holds every value of t's type. The bridges in interop add the arrays of
+// other libraries. Reading does not keep.
 func (tx *Txn) Read(t ops.Tensor, dst any) *Txn {
 	n := tx.node("Read", t)
 	if n == nil {

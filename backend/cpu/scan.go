@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"unsafe"
+
 	"github.com/lullgraph/lull/internal/hostmem"
 	"github.com/lullgraph/lull/internal/kernel"
 	"github.com/lullgraph/lull/internal/prim"
@@ -79,18 +81,19 @@ func scanner[T, Sum number](s *serial, op prim.Op, from, to, across int) func(*w
 	}
 }
 
-// scanAlong converts four elements at a time, since Go's conversions would
-// otherwise wait for each other's register.
+// scanAlong adds four elements to each other before it adds them to the sum, since
+// each addition to that waits for the one before.
 func scanAlong[T, Sum number](op prim.Op, dst, src line, n int, sum Sum) Sum {
-	for ; n >= 4 && op == prim.Sum; n -= 4 {
-		a, b, c, d := *hostmem.At[T](src.at), *hostmem.At[T](src.from(1).at), *hostmem.At[T](src.from(2).at), *hostmem.At[T](src.from(3).at)
-		sumA := sum + Sum(a)
-		sumB := sumA + Sum(b)
-		sumC := sumB + Sum(c)
-		sum = sumC + Sum(d)
-		*hostmem.At[T](dst.at), *hostmem.At[T](dst.from(1).at) = T(sumA), T(sumB)
-		*hostmem.At[T](dst.from(2).at), *hostmem.At[T](dst.from(3).at) = T(sumC), T(sum)
-		src, dst = src.from(4), dst.from(4)
+	if size := unsafe.Sizeof(T(0)); op == prim.Sum && src.step == size && dst.step == size {
+		for ; n >= 4; n, src.at, dst.at = n-4, src.at+4*size, dst.at+4*size {
+			in, out := hostmem.At[[4]T](src.at), hostmem.At[[4]T](dst.at)
+			a, b, c, d := Sum(in[0]), Sum(in[1]), Sum(in[2]), Sum(in[3])
+			b += a
+			c += b
+			d += c
+			out[0], out[1], out[2], out[3] = T(sum+a), T(sum+b), T(sum+c), T(sum+d)
+			sum += d
+		}
 	}
 	for i := range n {
 		sum = combine(op, sum, Sum(*hostmem.At[T](src.from(i).at)))

@@ -6,21 +6,22 @@ import (
 	"context"
 	"io"
 	"log"
-	"math"
 	"os"
 	"time"
 
 	_ "github.com/lullgraph/lull/backend/cuda" // use a GPU if there is one
 	"github.com/lullgraph/lull/device"
 	"github.com/lullgraph/lull/examples/internal/digits"
+	"github.com/lullgraph/lull/nn"
 	"github.com/lullgraph/lull/ops"
 	"github.com/lullgraph/lull/txn"
 )
 
 const (
-	hidden = 128
-	steps  = 300
-	rate   = 0.5
+	hidden   = 128
+	steps    = 100
+	rate     = 0.5
+	momentum = 0.9
 )
 
 func main() {
@@ -30,26 +31,14 @@ func main() {
 	}
 }
 
-// network has a weight and a bias for each of its two layers.
-type network [4]*ops.Var
+type network struct{ Hidden, Output *nn.Linear }
 
 func newNetwork(dev *device.Device) network {
 	random := ops.NewRand(dev, 1)
-	weights := func(in, out int) *ops.Var {
-		return ops.NewVar(random.Normal(ops.Float32, in, out).MulScalar(math.Sqrt(2 / float64(in))))
-	}
-	biases := func(out int) *ops.Var { return ops.NewVar(ops.Zeros(dev, ops.Float32, out)) }
-	return network{weights(digits.Pixels, hidden), biases(hidden), weights(hidden, digits.Classes), biases(digits.Classes)}
+	return network{nn.NewLinear(random, ops.Float32, digits.Pixels, hidden), nn.NewLinear(random, ops.Float32, hidden, digits.Classes)}
 }
 
-func (n network) values() []ops.Tensor {
-	return []ops.Tensor{n[0].Value(), n[1].Value(), n[2].Value(), n[3].Value()}
-}
-
-func (n network) logits(x ops.Tensor) ops.Tensor {
-	p := n.values()
-	return x.MatMul(p[0]).Add(p[1]).Relu().MatMul(p[2]).Add(p[3])
-}
+func (n network) logits(x ops.Tensor) ops.Tensor { return n.Output.Forward(n.Hidden.Forward(x).Relu()) }
 
 func accuracy(logits, labels ops.Tensor) ops.Tensor {
 	return logits.ArgMax(-1).Eq(labels).Cast(ops.Float32).Mean()
@@ -76,21 +65,19 @@ func run(ctx context.Context, w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	oneHot := labels.Unsqueeze(1).Eq(ops.Arange(dev, ops.Int64, digits.Classes)).Cast(ops.Float32)
 	net, start := newNetwork(dev), time.Now()
+	sgd := nn.NewSGD(nn.Parameters(net), rate, momentum)
 	for step := 1; step <= steps; step++ {
 		logits := net.logits(x) // nothing runs yet
-		loss := logits.LogSoftmax(-1).Mul(oneHot).Sum(-1).Mean().Neg()
+		loss := nn.CrossEntropy(logits, labels).Mean()
+		update := nn.NewStep(nil)
+		update.Minimize(sgd, loss)
 
 		var lossNow, right float32
-		tx := txn.New().Read(loss, &lossNow).Read(accuracy(logits, labels), &right)
-		for i, grad := range ops.Grad(loss, net.values()...) {
-			tx.Set(net[i], net[i].Value().Sub(grad.MulScalar(rate)))
-		}
-		if err := tx.Commit(ctx); err != nil {
+		if err := update.Txn().Read(loss, &lossNow).Read(accuracy(logits, labels), &right).Commit(ctx); err != nil {
 			return err
 		}
-		if step == 1 || step%50 == 0 {
+		if step == 1 || step%20 == 0 {
 			out.Printf("step %3d  loss %.4f  right in training %.3f", step, lossNow, right)
 		}
 	}

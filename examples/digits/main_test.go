@@ -17,7 +17,7 @@ func TestLearnsWithOneCommitAStep(t *testing.T) {
 		lines := strings.Split(strings.TrimSpace(out.String()), "\n")
 		var accuracy float64
 		_, err := fmt.Sscanf(lines[len(lines)-1], "accuracy %f", &accuracy)
-		if err != nil || accuracy < 0.95 || lines[0] != "device "+name || !strings.HasPrefix(lines[len(lines)-2], "300 commits") {
+		if err != nil || accuracy < 0.95 || lines[0] != "device "+name || !strings.HasPrefix(lines[len(lines)-2], "100 commits") {
 			t.Errorf("on %s it printed:\n%s", name, &out)
 		}
 	}

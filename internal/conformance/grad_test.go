@@ -8,6 +8,7 @@ import (
 
 	"github.com/lullgraph/lull/device"
 	lt "github.com/lullgraph/lull/internal/lulltest"
+	"github.com/lullgraph/lull/linalg"
 	"github.com/lullgraph/lull/ops"
 	"github.com/lullgraph/lull/txn"
 )
@@ -63,9 +64,17 @@ var differentiable = map[string]func(x, y tensor) tensor{
 	"broadcast":  func(x, y tensor) tensor { return y.Unsqueeze(0).TakeAlong(1, ints(x, []int{2, 0, 2, 2}, 2, 1, 2)) },
 	"WithSlice":  func(x, y tensor) tensor { return x.WithSlice(2, 1, y.Expand(2, 3, 2)) },
 	"IndexAdd":   func(x, y tensor) tensor { return x.IndexAdd(2, ints(x, []int{3, 3, 0}), y) },
-	"MatMul":     func(x, _ tensor) tensor { return x.MatMul(x.Transpose(1, 2)) },
-	"shared":     func(x, y tensor) tensor { return x.Transpose(1, 2).MatMul(y) },
-	"vectors":    func(x, y tensor) tensor { return y.Squeeze().MatMul(x).MatMul(x.Sum(0, 1)) },
+	"formulas":   func(x, y tensor) tensor { return x.Atan2(y).Sinh().Log1p().Hypot(y.Asinh()) },
+	"CumProd":    func(x, _ tensor) tensor { return x.CumProd(2).Sort(1).CumMax(0) },
+	"Conv": func(x, y tensor) tensor {
+		return x.Conv(y.Expand(2, 3, 2), ops.ConvOptions{Stride: []int{2}}).MaxPool(ops.PoolOptions{Size: []int{2}})
+	},
+	"Cholesky": func(x, y tensor) tensor {
+		return linalg.Solve(linalg.Cholesky(x.MatMul(x.Transpose(1, 2)).Add(ops.Eye(x.Device(), x.DType(), 3, 3))), y)
+	},
+	"MatMul":  func(x, _ tensor) tensor { return x.MatMul(x.Transpose(1, 2)) },
+	"shared":  func(x, y tensor) tensor { return x.Transpose(1, 2).MatMul(y) },
+	"vectors": func(x, y tensor) tensor { return y.Squeeze().MatMul(x).MatMul(x.Sum(0, 1)) },
 }
 
 // matchesDifferences checks the gradient of a scalar function by central

@@ -220,7 +220,7 @@ func (g *grower) grow() {
 	}
 	steps := []func(twin) twin{g.unary, g.binary, g.binary, g.withScalar, g.convert, g.where, g.reshape, g.outer}
 	if len(a.Shape) > 0 {
-		steps = append(steps, g.permute, g.slice, g.stencil, g.reduce, g.reduce, g.normalize, g.normalize, g.scan, g.join, g.index, g.matMul, g.matMul)
+		steps = append(steps, g.permute, g.slice, g.stencil, g.reduce, g.reduce, g.normalize, g.normalize, g.scan, g.join, g.index, g.window, g.sort, g.pad, g.matMul, g.matMul)
 	}
 	b := pick(g, steps...)(a)
 	lt.Must(g.t, b.x.Err())
@@ -312,6 +312,39 @@ func (g *grower) slice(a twin) twin {
 	start := g.rand.IntN(a.Shape[axis]/2 + 1)
 	g.t.Log("Slice", axis, start)
 	return a.slice(axis, start, a.Shape[axis]-g.rand.IntN((a.Shape[axis]-start)/2+1))
+}
+
+func (g *grower) window(a twin) twin {
+	axis := g.rand.IntN(len(a.Shape))
+	if a.Shape[axis] == 0 || len(a.Shape) > 4 || len(a.Data) > g.limit {
+		return g.reshape(a)
+	}
+	size, step := min(a.Shape[axis], pick(g, 1, 2, 3, 5)), pick(g, 1, 1, 2, 3)
+	g.t.Log("Windows", axis, size, step)
+	return twin{a.Windows(axis, size, step), a.x.Windows(axis, size, step)}
+}
+
+func (g *grower) sort(a twin) twin {
+	axis := g.rand.IntN(len(a.Shape))
+	k := min(a.Shape[axis], pick(g, 1, 3, a.Shape[axis]))
+	if g.t.Log("ArgSort or TopK", axis, k); g.rand.IntN(2) == 0 {
+		return twin{a.ArgSort(axis, false), a.x.ArgSort(axis)}
+	}
+	values, _ := a.x.TopK(axis, k)
+	return twin{a.TakeAlong(axis, a.ArgSort(axis, true).Slice(axis, 0, k)), values}
+}
+
+// pad joins twice, which is written in one pass.
+func (g *grower) pad(a twin) twin {
+	for range 2 {
+		axis, shape := g.rand.IntN(len(a.Shape)), slices.Clone(a.Shape)
+		if shape[axis] = 1; count(shape) <= g.limit {
+			g.t.Log("Pad", axis)
+			margin := naive.Make(a.Type, shape, func([]int) naive.Value { return a.Type.Number(1) })
+			a = twin{margin.Concat(axis, a.Array).Concat(axis, margin), a.x.Pad(axis, 1, 1, 1)}
+		}
+	}
+	return a
 }
 
 func (g *grower) stencil(a twin) twin {

@@ -2,7 +2,10 @@
 // reach a tensor's node without ops exporting a way to.
 package handle
 
-import "github.com/lullgraph/lull/graph"
+import (
+	"github.com/lullgraph/lull/graph"
+	"github.com/lullgraph/lull/internal/fault"
+)
 
 // Tensor refers to a node. The zero value refers to none.
 type Tensor struct{ node *graph.Node }
@@ -12,3 +15,19 @@ func Of(n *graph.Node) Tensor { return Tensor{n} }
 
 // Node returns the node, or nil.
 func (t Tensor) Node() *graph.Node { return t.node }
+
+// Failed returns a tensor that carries err.
+func Failed(err error) Tensor { return Of(graph.Failed(err)) }
+
+// Misuse returns a tensor that carries an error of the operation being called.
+func Misuse(kind error, op, format string, args ...any) Tensor {
+	return Failed(fault.New(kind, op, format, args...))
+}
+
+// Failure returns the error that t was made with. Unlike Err it takes no lock.
+func (t Tensor) Failure(op string) error {
+	if t.node == nil {
+		return fault.New(fault.ErrDevice, op, "the zero Tensor is on no device")
+	}
+	return t.node.Failure()
+}

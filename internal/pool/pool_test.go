@@ -70,7 +70,7 @@ func TestTheSmallestGapIsUsed(t *testing.T) {
 	}
 	p.Free(blocks[0])
 	p.Free(blocks[2])
-	if want, b := blocks[1].Addr+64, alloc(t, p, 1000); b.Addr != want {
+	if want, b := blocks[1].Addr+Align, alloc(t, p, 1000); b.Addr != want {
 		t.Fatalf("the block is at %d, want %d", b.Addr, want)
 	}
 }

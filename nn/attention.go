@@ -1,0 +1,137 @@
+package nn
+
+import (
+	"math"
+	"math/bits"
+
+	"github.com/lullgraph/lull/device"
+	"github.com/lullgraph/lull/ops"
+)
+
+// Attention returns softmax(q·kᵀ/√width)·v, for q of shape (…, queries, width) and k
+// and v of shape (…, keys, width).
+//
+// Masks broadcast to (…, queries, keys). A Bool one is true where a query may look,
+// and one of floats is added to the scores. A query that may look nowhere gives zeros.
+func Attention(q, k, v ops.Tensor, masks ...ops.Tensor) ops.Tensor {
+	return attend(nil, 0, q, k, v, masks)
+}
+
+func attend(step *Step, dropout float64, q, k, v ops.Tensor, masks []ops.Tensor) ops.Tensor {
+	scores := wide(q).MatMul(wide(k).Transpose(-1, -2)).MulScalar(1 / math.Sqrt(float64(q.Dim(-1))))
+	never := scores.Const(math.Inf(-1))
+	for _, mask := range masks {
+		if mask = mask.Expand(scores.Shape()...); mask.DType() == ops.Bool {
+			scores = ops.Where(mask, scores, never)
+		} else {
+			scores = scores.Add(wide(mask))
+		}
+	}
+	best := scores.Max(-1).Detach().Unsqueeze(-1)
+	blind := best.Eq(never)
+	e := scores.Sub(ops.Where(blind, best.Const(0), best)).Exp()
+	weights := e.Div(ops.Where(blind, best.Const(1), e.Sum(-1).Unsqueeze(-1)))
+	return like(Dropout(step, weights, dropout).MatMul(wide(v)), q)
+}
+
+// CausalMask returns a mask with which query i may look at keys 0 to first+i.
+func CausalMask(dev *device.Device, first, queries, keys int) ops.Tensor {
+	return ops.Arange(dev, ops.Int32, keys).Le(ops.Arange(dev, ops.Int32, queries).AddScalar(float64(first)).Unsqueeze(1))
+}
+
+// MultiheadAttention is PyTorch's layer of that name, with batch_first.
+type MultiheadAttention struct {
+	InProjWeight *ops.Var // (3·width, width), for queries, keys and values
+	InProjBias   *ops.Var // (3·width), or nil
+	OutProj      *Linear
+	Heads        int
+	Dropout      float64 // of the attention weights, in training
+}
+
+// NewMultiheadAttention returns a layer on random's device, initialised as PyTorch does.
+func NewMultiheadAttention(random *ops.Rand, dtype ops.DType, width, heads int) *MultiheadAttention {
+	weight := uniform(random, dtype, math.Sqrt(1.5)*fanIn(width), 3*width, width)
+	zeros := func(n int) *ops.Var { return ops.NewVar(weight.Value().Const(0).Expand(n)) }
+	out := &Linear{uniform(random, dtype, fanIn(width), width, width), zeros(width)}
+	return &MultiheadAttention{InProjWeight: weight, InProjBias: zeros(3 * width), OutProj: out, Heads: heads}
+}
+
+// Forward takes q of shape (batch, queries, width), and k and v of shape (batch, keys,
+// width). Masks are those of Attention, for (batch, heads, queries, keys); note that
+// PyTorch's layer takes the negation of a Bool one. step may be nil.
+func (m *MultiheadAttention) Forward(step *Step, q, k, v ops.Tensor, masks ...ops.Tensor) ops.Tensor {
+	if m == nil {
+		return nilLayer("MultiheadAttention")
+	}
+	return m.join(attend(step, m.Dropout, m.project(q, 0), m.project(k, 1), m.project(v, 2), masks))
+}
+
+// Extend is causal self-attention for the positions of a sequence from first on, of
+// which x has the next few. The cache has the earlier ones, and step adds these.
+func (m *MultiheadAttention) Extend(step *Step, cache *Cache, first int, x ops.Tensor) ops.Tensor {
+	if m == nil {
+		return nilLayer("MultiheadAttention")
+	}
+	return m.join(cache.Attend(step, first, m.project(x, 0), m.project(x, 1), m.project(x, 2)))
+}
+
+// project returns queries, keys or values as (batch, heads, positions, width/heads).
+func (m *MultiheadAttention) project(x ops.Tensor, which int) ops.Tensor {
+	w := m.InProjWeight.Value()
+	width := w.Dim(1)
+	switch bad, failed := carried("MultiheadAttention", x, w); {
+	case failed:
+		return bad
+	case m.Heads < 1 || width%m.Heads != 0:
+		return misuse(ops.ErrShape, "MultiheadAttention", "a width of %d does not make %d heads", width, m.Heads)
+	case rank(x) != 3 || x.Dim(2) != width:
+		return misuse(ops.ErrShape, "MultiheadAttention", "%v is not (batch, positions, %d)", x.Shape(), width)
+	}
+	y := x.MatMul(w.Slice(0, which*width, (which+1)*width).Transpose(0, 1))
+	if m.InProjBias != nil {
+		y = y.Add(m.InProjBias.Value().Slice(0, which*width, (which+1)*width))
+	}
+	return y.Reshape(x.Dim(0), x.Dim(1), m.Heads, width/m.Heads).Transpose(1, 2)
+}
+
+func (m *MultiheadAttention) join(y ops.Tensor) ops.Tensor {
+	return m.OutProj.Forward(y.Transpose(1, 2).Reshape(y.Dim(0), y.Dim(2), y.Dim(1)*y.Dim(3)))
+}
+
+// Cache has the keys and values of a sequence so far, each of shape (batch, heads,
+// capacity, width of a head).
+type Cache struct {
+	Keys, Values *ops.Var `nn:",buffer"`
+}
+
+// NewCache returns an empty cache.
+func NewCache(dev *device.Device, dtype ops.DType, batch, heads, capacity, headWidth int) *Cache {
+	zeros := ops.Zeros(dev, dtype, batch, heads, capacity, headWidth)
+	return &Cache{ops.NewVar(zeros), ops.NewVar(zeros)}
+}
+
+// leastWindow is the fewest positions that Attend looks at.
+const leastWindow = 64
+
+// Attend has step store k and v at the positions from first on, and returns the causal
+// Attention of q, at the same positions, over all up to them. It looks at a number of
+// positions that is a power of two, so a growing sequence compiles only a few times.
+// No gradient flows into earlier positions.
+func (c *Cache) Attend(step *Step, first int, q, k, v ops.Tensor) ops.Tensor {
+	if c == nil || step == nil {
+		return misuse(ops.ErrDevice, "Attend", "the cache or the step is nil")
+	}
+	keys, values := step.Value(c.Keys).Detach(), step.Value(c.Values).Detach()
+	end := first + k.Dim(2)
+	switch bad, failed := carried("Attend", q, k, v, keys, values); {
+	case failed:
+		return bad
+	case first < 0 || end > keys.Dim(2):
+		return misuse(ops.ErrIndex, "Attend", "positions %d to %d are outside a cache of %d", first, end, keys.Dim(2))
+	}
+	keys, values = keys.WithSlice(2, first, k), values.WithSlice(2, first, v)
+	step.Set(c.Keys, keys)
+	step.Set(c.Values, values)
+	window := min(max(1<<bits.Len(uint(max(end-1, 0))), leastWindow), keys.Dim(2))
+	return Attention(q, keys.Slice(2, 0, window), values.Slice(2, 0, window), CausalMask(q.Device(), first, q.Dim(2), window))
+}

@@ -1,0 +1,108 @@
+package nn
+
+import (
+	"github.com/lullgraph/lull/internal/handle"
+	"github.com/lullgraph/lull/ops"
+	"github.com/lullgraph/lull/txn"
+)
+
+// Step collects the next values of Vars: parameters, an optimiser's state, running
+// statistics and caches. It is for one use by one goroutine.
+type Step struct {
+	random *ops.Rand
+	vars   []*ops.Var
+	next   map[*ops.Var]ops.Tensor
+	failed ops.Tensor
+}
+
+// NewStep returns an empty step. Dropout draws from random, which may be nil if
+// there is none.
+func NewStep(random *ops.Rand) *Step { return &Step{random: random} }
+
+// Value returns what v will be after the step so far.
+func (s *Step) Value(v *ops.Var) ops.Tensor {
+	if s != nil {
+		if t, ok := s.next[v]; ok {
+			return t
+		}
+	}
+	return v.Value()
+}
+
+// Set gives v its next value, in place of any that the step has given it.
+func (s *Step) Set(v *ops.Var, t ops.Tensor) {
+	if s == nil {
+		return
+	}
+	if s.next == nil {
+		s.next = map[*ops.Var]ops.Tensor{}
+	}
+	if _, again := s.next[v]; !again {
+		s.vars = append(s.vars, v)
+	}
+	s.next[v] = t
+}
+
+// Minimize has an optimiser take the gradients of loss. To change them first, as
+// ClipNorm does, call its Update.
+func (s *Step) Minimize(o Optimizer, loss ops.Tensor) {
+	if o == nil {
+		s.fail(misuse(ops.ErrDevice, "Minimize", "the optimiser is nil"))
+		return
+	}
+	o.Update(s, ops.Grad(loss, o.Values()...))
+}
+
+// fail makes the step's transaction fail with the error that t carries.
+func (s *Step) fail(t ops.Tensor) {
+	if s != nil && s.failed == (ops.Tensor{}) {
+		s.failed = t
+	}
+}
+
+// Txn returns a transaction that sets the Vars. More marks may be added.
+func (s *Step) Txn() *txn.Txn {
+	tx := txn.New()
+	switch {
+	case s == nil:
+		return tx.Keep(misuse(ops.ErrDevice, "Txn", "the step is nil"))
+	case s.failed != ops.Tensor{}:
+		return tx.Keep(s.failed)
+	}
+	for _, v := range s.vars {
+		tx.Set(v, s.next[v])
+	}
+	return tx
+}
+
+func misuse(kind error, op, format string, args ...any) ops.Tensor {
+	return ops.Tensor(handle.Misuse(kind, op, format, args...))
+}
+
+// carried returns the first of ts that carries an error.
+func carried(op string, ts ...ops.Tensor) (ops.Tensor, bool) {
+	for _, t := range ts {
+		if err := handle.Tensor(t).Failure(op); err != nil {
+			return ops.Tensor(handle.Failed(err)), true
+		}
+	}
+	return ops.Tensor{}, false
+}
+
+// wide returns a 16-bit float as Float32, and anything else as it is.
+func wide(x ops.Tensor) ops.Tensor {
+	if d := x.DType(); d == ops.Float16 || d == ops.BFloat16 {
+		return x.Cast(ops.Float32)
+	}
+	return x
+}
+
+// like undoes wide.
+func like(y, x ops.Tensor) ops.Tensor {
+	if y.DType() == x.DType() || x.DType() == 0 {
+		return y
+	}
+	return y.Cast(x.DType())
+}
+
+func rank(x ops.Tensor) int { return len(x.Shape()) }
