@@ -3,7 +3,7 @@ LINT = .tools/golangci-lint-$(LINT_VERSION)
 PEERS = .peers
 SYSTEMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64 linux/386
 
-.PHONY: test test-race test-neon test-long vet lint cross bench peers
+.PHONY: test test-race test-neon test-long test-models fuzz vet lint cross bench peers
 
 test:
 	go test ./...
@@ -17,6 +17,17 @@ test-neon:
 
 test-long:
 	go test -timeout 1h ./internal/conformance -long -rapid.checks 10000
+
+# It downloads 600 MB, once.
+test-models:
+	go test -count=1 ./examples/gpt2 ./examples/resnet -download
+
+FUZZ_TIME = 30s
+
+fuzz:
+	for parser in Safetensors Npy Zip LegacyTorch Pickle; do \
+		go test ./checkpoint -run XXX -fuzz Fuzz$$parser -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1s || exit; \
+	done
 
 vet:
 	go vet ./...
@@ -35,10 +46,11 @@ cross:
 
 bench:
 	go run ./bench -peers $(PEERS)
+	go run ./bench -peers $(PEERS) -models
 
 # Needs micromamba. NumPy is faster with OpenBLAS than with MKL on AMD.
 peers:
-	micromamba create -y -p $(abspath $(PEERS))/torch -c conda-forge python=3.12 pytorch-cpu jax
+	micromamba create -y -p $(abspath $(PEERS))/torch -c conda-forge python=3.12 pytorch-cpu jax safetensors transformers timm
 	micromamba create -y -p $(abspath $(PEERS))/numpy -c conda-forge python=3.12 numpy 'libblas=*=*openblas'
 	cd bench/peers/gomlx && GOEXPERIMENT=simd go build -o $(abspath $(PEERS))/gomlx .
 

@@ -26,6 +26,7 @@ var (
 	python     = flag.String("python", "", "an interpreter that has the Python peers, in place of that folder")
 	rounds     = flag.Int("rounds", 2, "how often to time everything; the least median counts")
 	large      = flag.Bool("large", false, "use sizes that fill a GPU")
+	models     = flag.Bool("models", false, "time loading, GPT-2 and ResNet-18 instead, which downloads them")
 	sweep      = flag.Bool("sweep", true, "also time other sizes, Float64 and cpu:avx2")
 )
 
@@ -58,6 +59,9 @@ func run(names []string) error {
 	defer dev.Close()
 	fmt.Printf("%s on %d cores\n", dev.Name(), runtime.GOMAXPROCS(0))
 
+	if *models {
+		return compareModels(dev)
+	}
 	if chosen := choose(workloads); chosen != nil {
 		if err := compare(dev, chosen); err != nil {
 			return err

@@ -14,17 +14,18 @@ import (
 // peer is a program that prints a line for each workload: its name, its median
 // milliseconds and those of its first call. `make peers` installs them.
 type peer struct {
-	name        string
-	program     string // under the peers' folder
-	python, gpu bool
+	name    string
+	program string // under the peers' folder
+	script  string // if the program is Python
+	gpu     bool
 }
 
 var peers = []peer{
-	{name: "numpy", program: "numpy/bin/python", python: true},
-	{name: "torch", program: "torch/bin/python", python: true, gpu: true},
-	{name: "torch-builtin", program: "torch/bin/python", python: true, gpu: true},
-	{name: "torch-compile", program: "torch/bin/python", python: true, gpu: true},
-	{name: "jax", program: "torch/bin/python", python: true, gpu: true},
+	{name: "numpy", program: "numpy/bin/python", script: "peers.py"},
+	{name: "torch", program: "torch/bin/python", script: "peers.py", gpu: true},
+	{name: "torch-builtin", program: "torch/bin/python", script: "peers.py", gpu: true},
+	{name: "torch-compile", program: "torch/bin/python", script: "peers.py", gpu: true},
+	{name: "jax", program: "torch/bin/python", script: "peers.py", gpu: true},
 	{name: "gomlx", program: "gomlx"},
 }
 
@@ -35,13 +36,13 @@ var bestSettings = []string{"MALLOC_MMAP_MAX_=0", "MALLOC_TRIM_THRESHOLD_=171798
 // timeWorkloads returns the milliseconds of each workload that the peer has, and
 // nil if it is not installed or does not run on the device.
 func (p peer) timeWorkloads(chosen []*workload) (map[string]float64, error) {
-	if !p.python && *large {
+	if p.script == "" && *large {
 		return nil, nil
 	}
 	var args []string
 	for _, w := range chosen {
 		arg := w.name
-		if p.python { // name=2x3,4
+		if p.script != "" { // name=2x3,4
 			arg += "=" + strings.NewReplacer("[[", "", "]]", "", "] [", ",", " ", "x").Replace(fmt.Sprint(w.shapes(w.timedSize())))
 		}
 		args = append(args, arg)
@@ -53,14 +54,16 @@ func (p peer) time(names ...string) (map[string]float64, error) {
 	program := filepath.Join(*peerFolder, p.program)
 	if onGPU() && !p.gpu {
 		return nil, nil
-	} else if p.python && *python != "" {
+	} else if p.script != "" && *python != "" {
 		program = *python
 	} else if _, err := os.Stat(program); errors.Is(err, fs.ErrNotExist) || onGPU() { // `make peers` is for the CPU
 		return nil, nil
 	}
-	if p.python {
-		kind, _, _ := strings.Cut(*deviceName, ":")
-		names = append([]string{filepath.Join("bench", "peers", "peers.py"), p.name, "--device", kind}, names...)
+	if p.script != "" {
+		if onGPU() {
+			names = append(names, "--device", "cuda")
+		}
+		names = append([]string{filepath.Join("bench", "peers", p.script), p.name}, names...)
 	}
 	cmd := exec.Command(program, names...)
 	// OpenBLAS chooses its kernels best when it is left to.

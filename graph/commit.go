@@ -71,6 +71,8 @@ type Commit struct {
 	flushed   []*Node
 	changes   []change
 	swaps     []swap
+	patches   []patch
+	spoiled   bool // they failed half way
 
 	after []*Commit // unfinished commits that this one builds on
 	done  chan struct{}
@@ -138,7 +140,7 @@ func (c *Commit) begin(m *Marks, roots []*Node) (busy *Commit, err error) {
 	if busy, err = c.admit(m); busy != nil || err != nil {
 		return busy, err
 	}
-	b := builder{Commit: c, domain: d}
+	b, roots := builder{Commit: c, domain: d}, c.findPatches(m, roots)
 	if busy, err = b.gather(roots); busy != nil || err != nil {
 		return busy, err
 	}
@@ -187,7 +189,10 @@ func (c *Commit) Run(ctx context.Context) error {
 	} else {
 		c.confirm(d)
 	}
-	c.after, c.dependents = nil, nil
+	for i := 0; c.spoiled && i < len(c.patches); i++ {
+		c.patches[i].old.maker = c
+	}
+	c.after, c.dependents, c.patches = nil, nil, nil
 	d.Unlock()
 
 	for _, s := range c.used {
@@ -215,7 +220,7 @@ func (c *Commit) work(ctx context.Context) error {
 	if err := c.follow(ctx, oneDevice); err != nil {
 		return err
 	}
-	if oneDevice && len(c.parts) == 1 {
+	if oneDevice && len(c.parts) == 1 && c.patches == nil {
 		c.parts[0].program.Queued = c.queued
 	}
 	err := c.entered(func() error {
@@ -227,7 +232,10 @@ func (c *Commit) work(ctx context.Context) error {
 		return nil
 	})
 	// What went wrong with the results of a commit that failed is beside the point.
-	return cmp.Or(c.follow(ctx, false), err)
+	if err = cmp.Or(c.follow(ctx, false), err); err != nil || c.patches == nil {
+		return err
+	}
+	return c.entered(c.writePatches)
 }
 
 // follow waits until the commits that c builds on are done, or only queued.

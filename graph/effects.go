@@ -56,9 +56,9 @@ func (b *builder) apply(m *Marks) {
 	for _, n := range m.keeps {
 		b.keep(n)
 	}
-	for _, a := range m.sets {
+	for i, a := range m.sets {
 		if a.value != nil {
-			next := a.value.graph.leaf(a.value.dtype, a.value.shape, b.storeOf(a.value))
+			next := a.value.graph.leaf(a.value.dtype, a.value.shape, b.storeOfSet(i, a.value))
 			next.hold.low = stampHistory(a.value, next.seq)
 			next.hold.owned, next.hold.maker = true, b.Commit
 			next.graph.age(next.bytes())

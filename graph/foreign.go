@@ -12,6 +12,11 @@ func (g *Graph) Upload(dtype prim.DType, shape []int, data []byte) (*Node, error
 	return g.filled(dtype, shape, func(s *store) error { return g.runner.Upload(&s.Buffer, data) })
 }
 
+// Stream is Upload of bytes that fill writes, a piece at a time and in order.
+func (g *Graph) Stream(dtype prim.DType, shape []int, fill func(piece []byte) error) (*Node, error) {
+	return g.filled(dtype, shape, func(s *store) error { return g.runner.Stream(&s.Buffer, fill) })
+}
+
 // Adopt returns a node that has one hold on device memory, which fill writes.
 func (g *Graph) Adopt(dtype prim.DType, shape []int, fill func(addr uintptr) error) (*Node, error) {
 	return g.filled(dtype, shape, func(s *store) error {

@@ -15,7 +15,7 @@ type result struct {
 
 // Destination receives the bytes of a read.
 type Destination interface {
-	// Room returns where the bytes may be put before Fill.
+	// Room returns where the bytes may be put before Fill, or nil to do without them.
 	Room() []byte
 	Fill(data []byte)
 }

@@ -18,20 +18,25 @@ func Attention(q, k, v ops.Tensor, masks ...ops.Tensor) ops.Tensor {
 }
 
 func attend(step *Step, dropout float64, q, k, v ops.Tensor, masks []ops.Tensor) ops.Tensor {
+	scores := masked(q, k, masks...)
+	best := scores.Max(-1).Detach().Unsqueeze(-1)
+	blind := best.EqScalar(math.Inf(-1))
+	e := scores.Sub(ops.Where(blind, best.Const(0), best)).Exp()
+	weights := e.Div(ops.Where(blind, best.Const(1), e.Sum(-1).Unsqueeze(-1)))
+	return like(Dropout(step, weights, dropout).MatMul(wide(v)), q)
+}
+
+// masked returns the scores of queries and keys.
+func masked(q, k ops.Tensor, masks ...ops.Tensor) ops.Tensor {
 	scores := wide(q).MatMul(wide(k).Transpose(-1, -2)).MulScalar(1 / math.Sqrt(float64(q.Dim(-1))))
-	never := scores.Const(math.Inf(-1))
 	for _, mask := range masks {
 		if mask = mask.Expand(scores.Shape()...); mask.DType() == ops.Bool {
-			scores = ops.Where(mask, scores, never)
+			scores = ops.Where(mask, scores, scores.Const(math.Inf(-1)))
 		} else {
 			scores = scores.Add(wide(mask))
 		}
 	}
-	best := scores.Max(-1).Detach().Unsqueeze(-1)
-	blind := best.Eq(never)
-	e := scores.Sub(ops.Where(blind, best.Const(0), best)).Exp()
-	weights := e.Div(ops.Where(blind, best.Const(1), e.Sum(-1).Unsqueeze(-1)))
-	return like(Dropout(step, weights, dropout).MatMul(wide(v)), q)
+	return scores
 }
 
 // CausalMask returns a mask with which query i may look at keys 0 to first+i.
@@ -129,9 +134,15 @@ func (c *Cache) Attend(step *Step, first int, q, k, v ops.Tensor) ops.Tensor {
 	case first < 0 || end > keys.Dim(2):
 		return misuse(ops.ErrIndex, "Attend", "positions %d to %d are outside a cache of %d", first, end, keys.Dim(2))
 	}
-	keys, values = keys.WithSlice(2, first, k), values.WithSlice(2, first, v)
-	step.Set(c.Keys, keys)
-	step.Set(c.Values, values)
-	window := min(max(1<<bits.Len(uint(max(end-1, 0))), leastWindow), keys.Dim(2))
-	return Attention(q, keys.Slice(2, 0, window), values.Slice(2, 0, window), CausalMask(q.Device(), first, q.Dim(2), window))
+	// Nothing here reads the new values of the Vars, so they are written in place.
+	step.Set(c.Keys, keys.WithSlice(2, first, k))
+	step.Set(c.Values, values.WithSlice(2, first, v))
+	causal := CausalMask(q.Device(), 0, q.Dim(2), k.Dim(2))
+	if first == 0 {
+		return Attention(q, k, v, causal)
+	}
+	window := min(max(1<<bits.Len(uint(first-1)), leastWindow), keys.Dim(2))
+	earlier := masked(q, keys.Slice(2, 0, window), ops.Arange(q.Device(), ops.Int32, window).LtScalar(float64(first)))
+	weights := ops.Concat(-1, earlier, masked(q, k, causal)).Softmax(-1).Split(-1, window, k.Dim(2))
+	return like(weights[0].MatMul(wide(values.Slice(2, 0, window))).Add(weights[1].MatMul(wide(v))), q)
 }

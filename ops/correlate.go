@@ -48,17 +48,22 @@ func (c *convolution) channelWindows(x Tensor) Tensor {
 
 func (c *convolution) correlate(x, w Tensor) Tensor {
 	d, batch := len(c.sweeps), x.Dim(0)
+	depth, count := prim.Count(c.sizes())*c.ins, prim.Count(c.positions())
 	var y Tensor
-	if c.depthwise() {
+	switch {
+	case c.depthwise():
 		y = c.channelWindows(x).widened().Mul(w.Reshape(slices.Concat([]int{c.groups, c.outs}, ones(d), c.sizes())...).widened())
 		for range d {
 			y = y.Sum(-1)
 		}
-	} else {
-		depth := prim.Count(c.sizes()) * c.ins
+	case batch*count <= c.outs: // the windows are smaller than the kernel, which then stays where it lies
+		x := windows(x, 2, c.sweeps, 0).Permute(slices.Concat([]int{1}, c.axes(3, 2), []int{0}, c.axes(2, 2))...)
+		y = w.Reshape(c.groups, c.outs, depth).MatMul(x.Reshape(c.groups, depth, batch*count))
+		y = y.Reshape(c.groups, c.outs, batch, count).Permute(2, 0, 1, 3)
+	default:
 		w = w.MoveAxis(1, -1).Reshape(c.groups, c.outs, depth).Transpose(1, 2)
-		y = c.patches(x).Reshape(c.groups, batch*prim.Count(c.positions()), depth).MatMul(w)
-		y = y.Reshape(c.groups, batch, prim.Count(c.positions()), c.outs).Permute(1, 0, 3, 2)
+		y = c.patches(x).Reshape(c.groups, batch*count, depth).MatMul(w)
+		y = y.Reshape(c.groups, batch, count, c.outs).Permute(1, 0, 3, 2)
 	}
 	return y.as(prim.DType(x.DType())).Reshape(slices.Concat([]int{batch, c.groups * c.outs}, c.positions())...)
 }

@@ -96,7 +96,9 @@ func (l *lowerer) fill(i int) {
 	case in.Op == prim.Concat:
 		l.concat(i)
 	case in.Op == prim.Update:
-		l.copyInto(i, in.In[0], 0, affine{})
+		if len(in.Attr) == 1 {
+			l.copyInto(i, in.In[0], 0, affine{})
+		}
 		l.copyInto(i, in.In[1], in.Attr[0], scalar(in.Slot))
 	case in.Op == prim.Scatter:
 		l.copyInto(i, in.In[0], 0, affine{})

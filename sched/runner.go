@@ -79,6 +79,15 @@ func (r *Runner) Upload(b *flat.Buffer, data []byte) error {
 	return r.dev.Upload(b.Addr(), data)
 }
 
+// Stream implements flat.Runner.
+func (r *Runner) Stream(b *flat.Buffer, fill func([]byte) error) error {
+	if err := r.Alloc(b); err != nil || b.Size == 0 {
+		return err
+	}
+	r.uploaded.Add(int64(b.Size))
+	return r.dev.Stream(b.Addr(), b.Size, fill)
+}
+
 // Receive implements flat.Runner.
 func (r *Runner) Receive(b *flat.Buffer, from flat.Runner, src *flat.Buffer) error {
 	if err := r.Alloc(b); err != nil || b.Size == 0 {

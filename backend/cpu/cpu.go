@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 
 	"github.com/lullgraph/lull/backend/cpu/internal/jit"
 	"github.com/lullgraph/lull/internal/driver"
@@ -71,6 +72,16 @@ func (h *host) Map(size int) (uintptr, func(), error) {
 
 func (h *host) Upload(addr uintptr, data []byte) error {
 	copy(hostmem.Slice[byte](addr, len(data)), data)
+	return nil
+}
+
+// Stream gives pieces that stay in the cache while fill looks at them again.
+func (h *host) Stream(addr uintptr, size int, fill func([]byte) error) error {
+	for piece := range slices.Chunk(hostmem.Slice[byte](addr, size), 512<<10) {
+		if err := fill(piece); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

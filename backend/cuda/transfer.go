@@ -67,15 +67,21 @@ type ring struct {
 
 func (g *gpu) Upload(addr uintptr, data []byte) error {
 	defer runtime.KeepAlive(data)
+	if g.buffers.has(data) {
+		return g.do(func() error { return g.uploadNow(addr, data) })
+	}
+	return g.Stream(addr, len(data), func(piece []byte) error {
+		data = data[copy(piece, data):]
+		return nil
+	})
+}
+
+func (g *gpu) Stream(addr uintptr, size int, fill func([]byte) error) error {
 	return g.do(func() error {
-		if g.buffers.has(data) {
-			return g.uploadNow(addr, data)
-		}
-		for piece := range slices.Chunk(data, chunkBytes) {
-			if err := g.uploadChunk(addr, piece); err != nil {
+		for done := 0; done < size; done += chunkBytes {
+			if err := g.uploadChunk(addr+uintptr(done), min(chunkBytes, size-done), fill); err != nil {
 				return err
 			}
-			addr += uintptr(len(piece))
 		}
 		return nil
 	})
@@ -90,15 +96,20 @@ func (g *gpu) uploadNow(addr uintptr, data []byte) error {
 	return g.settle(err, g.uploads)
 }
 
-func (g *gpu) uploadChunk(addr uintptr, data []byte) error {
-	if err := g.retire(len(data)); err != nil {
+func (g *gpu) uploadChunk(addr uintptr, size int, fill func([]byte) error) error {
+	if err := g.retire(size); err != nil {
 		return err
 	}
-	c := g.newChunk(len(data))
-	if c.data == nil {
-		return g.uploadNow(addr, data)
+	c := g.newChunk(size)
+	if c.block == nil {
+		c.data = make([]byte, size)
 	}
-	copy(c.data, data)
+	if err := fill(c.data); err != nil {
+		g.freeChunk(c)
+		return err
+	} else if c.block == nil {
+		return g.uploadNow(addr, c.data)
+	}
 	g.ring.Lock()
 	defer g.ring.Unlock()
 	err := g.ToDevice(addr, c.data, g.uploads)
@@ -112,7 +123,7 @@ func (g *gpu) uploadChunk(addr uintptr, data []byte) error {
 		defer g.freeChunk(c)
 		return g.settle(err, g.uploads)
 	}
-	g.ring.chunks, g.ring.bytes = append(g.ring.chunks, c), g.ring.bytes+len(data)
+	g.ring.chunks, g.ring.bytes = append(g.ring.chunks, c), g.ring.bytes+size
 	return nil
 }
 

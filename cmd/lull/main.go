@@ -1,6 +1,5 @@
-// Command lull answers questions about lull on this machine.
-//
-//	lull devices    list the devices that open, and say why CUDA does not
+// Command lull lists devices, and inspects and converts checkpoints. `lull help` has
+// its usage.
 package main
 
 import (
@@ -11,7 +10,9 @@ import (
 )
 
 const usage = `usage:
-  lull devices    list the devices that open, and say why CUDA does not`
+  lull devices         list the devices that open, and say why CUDA does not
+  lull inspect FILE    list the tensors of a PyTorch, safetensors or NumPy file
+  lull convert IN OUT  write them as OUT: .safetensors, .npz or .npy`
 
 func main() {
 	log.SetFlags(0)
@@ -24,6 +25,10 @@ func run(w io.Writer, args []string) error {
 	switch {
 	case len(args) == 1 && args[0] == "devices":
 		return devices(w)
+	case len(args) == 2 && args[0] == "inspect":
+		return inspect(w, args[1])
+	case len(args) == 3 && args[0] == "convert":
+		return convert(w, args[1], args[2])
 	case len(args) == 1 && (args[0] == "help" || args[0] == "-h" || args[0] == "--help"):
 		_, err := io.WriteString(w, usage+"\n")
 		return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -27,3 +28,22 @@ func TestOtherArgumentsGetTheUsage(t *testing.T) {
 		lt.WantError(t, run(new(strings.Builder), args), nil, "lull devices")
 	}
 }
+
+func TestConvertAndThenInspect(t *testing.T) {
+	var out strings.Builder
+	path := filepath.Join(t.TempDir(), "out.safetensors")
+	for _, args := range [][]string{
+		{"convert", fixtures + "training2.pt", path}, {"inspect", path}, {"inspect", fixtures + "types.npz"}, {"inspect", fixtures + "special.pt"},
+	} {
+		lt.Must(t, run(&out, args))
+	}
+	got := strings.Join(strings.Fields(out.String()), " ")
+	for _, want := range []string{"wrote 21 tensors", "plain values are only in", "model.0.weight float32 [3 2] 24", `"b\"\n" float32`, "sparse - - not supported"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("%q is not in:\n%s", want, &out)
+		}
+	}
+	lt.WantError(t, run(&out, []string{"convert", fixtures + "whole-model.pt", path}), nil, "state_dict()")
+}
+
+const fixtures = "../../checkpoint/testdata/"

@@ -45,7 +45,7 @@ func TestLongRunningExtremesAndProducts(t *testing.T) {
 // The sizes are those at which windows are copied a tile at a time, and the kernel's
 // gradient is cut in each of its ways.
 func TestLargeConvolutions(t *testing.T) {
-	for _, c := range []struct{ batch, side, ins, outs, stride, groups int }{{2, 41, 5, 9, 2, 1}, {6, 14, 64, 8, 1, 1}, {3, 5, 400, 12, 1, 2}} {
+	for _, c := range []struct{ batch, side, ins, outs, stride, groups int }{{2, 41, 5, 9, 2, 1}, {6, 14, 64, 8, 1, 1}, {3, 5, 400, 12, 1, 2}, {2, 6, 8, 40, 2, 2}} {
 		side, ins, outs := (c.side-1)/c.stride+1, c.ins/c.groups, c.outs/c.groups
 		x, w, g := whole("float32", c.batch, c.ins, c.side, c.side), whole("float32", c.outs, ins, 3, 3), whole("float32", c.batch, c.outs, side, side)
 		zeros := func(a naive.Array) naive.Array { return a.Binary("Sub", a) }

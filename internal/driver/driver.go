@@ -36,6 +36,9 @@ type Device interface {
 
 	// Upload has finished with data when it returns.
 	Upload(addr uintptr, data []byte) error
+	// Stream is Upload of bytes that fill writes, a piece at a time and in order. All
+	// the pieces but the last are multiples of 8 bytes.
+	Stream(addr uintptr, size int, fill func(piece []byte) error) error
 	// Download copies what an upload or a run that has returned wrote.
 	Download(data []byte, addr uintptr) error
 	// Receive is Download from another device into this one.

@@ -19,9 +19,9 @@ type Buffer struct {
 	cleanup runtime.Cleanup
 }
 
-// Alloc gives b its memory.
+// Alloc gives b its memory, unless it has it.
 func (b *Buffer) Alloc(p *pool.Pool) (err error) {
-	if b.Size == 0 {
+	if b.Size == 0 || b.block != nil {
 		return nil
 	}
 	if b.block, err = p.Alloc(b.Size); err != nil {
@@ -39,6 +39,16 @@ func (b *Buffer) Addr() uintptr {
 	}
 	return b.block.Addr
 }
+
+// Take moves the memory of another buffer of the same size to b.
+func (b *Buffer) Take(from *Buffer) {
+	from.cleanup.Stop()
+	b.pool, b.block, from.block = from.pool, from.block, nil
+	b.cleanup = runtime.AddCleanup(b, b.pool.Free, b.block)
+}
+
+// Shared reports whether b has more than one owner.
+func (b *Buffer) Shared() bool { return b.owners.Load() > 1 }
 
 // Retain adds an owner.
 func (b *Buffer) Retain() { b.owners.Add(1) }

@@ -17,6 +17,8 @@ type Runner interface {
 	Run(ctx context.Context, p *Program) error
 	// Upload allocates b and copies data to it.
 	Upload(b *Buffer, data []byte) error
+	// Stream is Upload of what fill writes; see driver.Device.
+	Stream(b *Buffer, fill func(piece []byte) error) error
 	// Receive allocates b and copies another device's buffer to it.
 	Receive(b *Buffer, from Runner, src *Buffer) error
 	// Alloc gives b memory.

@@ -76,7 +76,7 @@ const (
 	Check    // attr: n, 1 if negative indices are refused and not wrapped; fails the run on one out of range
 	Gather   // (x, index); attr: axis; the other axes broadcast
 	Scatter  // (base, index, update); attr: axis, Sum, Max or Update; combines into what Gather would have taken
-	Update   // (base, update); attr: axis; scalar: start
+	Update   // (base, update); attr: axis, and 1 if the result has the base already; scalar: start
 	Concat   // attr: axis
 	Transfer // the input, which is on another device
 	Host     // a Go function of the inputs

@@ -1,0 +1,177 @@
+package checkpoint
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/lullgraph/lull/ops"
+)
+
+// The kinds of failure, for errors.Is.
+var (
+	// ErrFormat reports a file that is damaged, is of no known format, or is past a limit.
+	ErrFormat = errors.New("bad file")
+	// ErrUnsupported reports content that lull has no form for, such as a complex tensor.
+	ErrUnsupported = errors.New("not supported")
+	// ErrName reports a name that is not there, or a model and tensors that do not match.
+	ErrName = errors.New("wrong names")
+)
+
+func damaged(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrFormat, fmt.Sprintf(format, args...))
+}
+
+func unsupported(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrUnsupported, fmt.Sprintf(format, args...))
+}
+
+// Info describes a tensor of a file.
+type Info struct {
+	Name  string
+	DType ops.DType
+	Shape []int
+	// Err says why it cannot be loaded, such as a type that lull does not have.
+	Err error
+}
+
+// Reader is an open file, or a set of shards. It is safe for concurrent use.
+type Reader struct {
+	path    string
+	files   []*os.File
+	entries []*entry
+	named   map[string]*entry
+	values  map[string]plain
+}
+
+// plain is a bool, an int64, a float64 or a string.
+type plain any
+
+// Open reads a file's table of contents.
+func Open(path string) (*Reader, error) {
+	r := newReader(path)
+	if err := r.read(path, true); err != nil {
+		return nil, errors.Join(r.wrap(err), r.Close())
+	}
+	return r, nil
+}
+
+func newReader(path string) *Reader {
+	return &Reader{path: path, named: map[string]*entry{}, values: map[string]plain{}}
+}
+
+func (r *Reader) wrap(err error) error { return fmt.Errorf("lull: checkpoint %s: %w", r.path, err) }
+
+func (r *Reader) read(path string, mayBeIndex bool) error {
+	// Opening a pipe would block.
+	switch stat, err := os.Stat(path); {
+	case err != nil:
+		return err
+	case !stat.Mode().IsRegular():
+		return damaged("it is a folder or a device, not a file")
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	r.files = append(r.files, f)
+	stat, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	return r.parse(io.NewSectionReader(f, 0, stat.Size()), mayBeIndex)
+}
+
+const byteOrderMark = "\xef\xbb\xbf"
+
+func (r *Reader) parse(file *io.SectionReader, mayBeIndex bool) error {
+	head := make([]byte, 512)
+	n, err := file.ReadAt(head, 0)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	head = head[:n]
+	begins := func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }
+	text := bytes.TrimSpace(bytes.TrimPrefix(head, []byte(byteOrderMark)))
+	switch {
+	case n == 0:
+		return damaged("it is empty")
+	case n > 8 && string(head[4:9]) == "\x00\x00\x00\x00{": // whatever its length begins with
+		return r.readSafetensors(file)
+	case begins("PK"):
+		return r.readZip(file)
+	case begins(npyMagic):
+		return r.readNpy("", &section{file})
+	case begins("\x80"):
+		return r.readLegacyTorch(file)
+	case bytes.HasPrefix(text, []byte("version https://git-lfs")):
+		return damaged("it is a Git LFS pointer, not the data; fetch that with `git lfs pull`")
+	case bytes.HasPrefix(text, []byte("{")) && mayBeIndex:
+		return r.readIndex(file)
+	case n > 8 && head[8] == '{':
+		return r.readSafetensors(file)
+	case bytes.HasPrefix(text, []byte("<")):
+		return damaged("it is a web page, not the data; download it again")
+	}
+	return damaged("it is not a PyTorch, safetensors or NumPy file; it begins with %q", head[:min(n, 12)])
+}
+
+// add checks an entry against its data, and lists it.
+func (r *Reader) add(e *entry) error {
+	if r.named[e.Name] != nil {
+		return damaged("two tensors are named %q", e.Name)
+	}
+	if e.Err == nil {
+		if err := e.check(); err != nil {
+			return fmt.Errorf("tensor %q: %w", e.Name, err)
+		}
+	}
+	r.entries, r.named[e.Name] = append(r.entries, e), e
+	return nil
+}
+
+// Close closes the files. Tensors that were loaded stay.
+func (r *Reader) Close() (err error) {
+	for _, f := range r.files {
+		if closed := f.Close(); !errors.Is(closed, os.ErrClosed) {
+			err = errors.Join(err, closed)
+		}
+	}
+	return err
+}
+
+// Tensors describes the file's tensors, in its order.
+func (r *Reader) Tensors() []Info {
+	infos := make([]Info, len(r.entries))
+	for i, e := range r.entries {
+		infos[i], infos[i].Shape = e.Info, slices.Clone(e.Shape)
+	}
+	return infos
+}
+
+// Values returns the sorted names of the file's plain values: the numbers, strings and
+// booleans of a PyTorch checkpoint, or the metadata of safetensors.
+func (r *Reader) Values() []string { return slices.Sorted(maps.Keys(r.values)) }
+
+// Value returns a plain value, such as an epoch. An integer may be asked for as a
+// float64, and anything as a string.
+func Value[T bool | int64 | float64 | string](r *Reader, name string) (value T, err error) {
+	found, ok := r.values[name]
+	if !ok {
+		return value, r.wrap(fmt.Errorf("%w: there is no value %q", ErrName, name))
+	}
+	forms := []plain{found, fmt.Sprint(found)}
+	if n, ok := found.(int64); ok {
+		forms = append(forms, float64(n))
+	}
+	for _, form := range forms {
+		if value, ok := form.(T); ok {
+			return value, nil
+		}
+	}
+	return value, r.wrap(fmt.Errorf("%w: value %q is %T, not %T", ops.ErrDType, name, found, value))
+}

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/lullgraph/lull/checkpoint"
+	"github.com/lullgraph/lull/device"
+	"github.com/lullgraph/lull/internal/prim"
+)
+
+// printable quotes text that would otherwise vanish, break the table or steer the terminal.
+func printable(text string) string {
+	if quoted := strconv.Quote(text); text == "" || quoted[1:len(quoted)-1] != text {
+		return quoted
+	}
+	return text
+}
+
+func inspect(w io.Writer, path string) error {
+	r, err := checkpoint.Open(path)
+	if err != nil {
+		return err
+	}
+	var rows strings.Builder
+	var elements, bytes int64
+	rows.WriteString("name\ttype\tshape\tbytes\n")
+	for _, t := range r.Tensors() {
+		if t.Err != nil {
+			fmt.Fprintf(&rows, "%s\t-\t-\t%v\n", printable(t.Name), t.Err)
+			continue
+		}
+		n := int64(prim.Count(t.Shape))
+		elements, bytes = elements+n, bytes+n*int64(t.DType.Size())
+		fmt.Fprintf(&rows, "%s\t%v\t%v\t%d\n", printable(t.Name), t.DType, t.Shape, n*int64(t.DType.Size()))
+	}
+	fmt.Fprintf(&rows, "\n%d tensors, %d elements, %d bytes\n", len(r.Tensors()), elements, bytes)
+	const mostValues = 40
+	values := r.Values()
+	for _, name := range values[:min(len(values), mostValues)] {
+		text, _ := checkpoint.Value[string](r, name)
+		fmt.Fprintf(&rows, "%s = %.100s\n", printable(name), printable(text))
+	}
+	if len(values) > mostValues {
+		fmt.Fprintf(&rows, "and %d more plain values\n", len(values)-mostValues)
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	_, err = io.WriteString(table, rows.String())
+	return errors.Join(err, table.Flush(), r.Close())
+}
+
+func convert(w io.Writer, from, to string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	dev, err := device.Open("cpu")
+	if err != nil {
+		return err
+	}
+	defer dev.Close()
+	r, err := checkpoint.Open(from)
+	if err != nil {
+		return err
+	}
+	values := len(r.Values())
+	tensors, err := checkpoint.Load(dev, from)
+	if err = errors.Join(err, r.Close()); err != nil {
+		return err
+	}
+	if err := checkpoint.Save(ctx, to, tensors); err != nil {
+		return err
+	}
+	note := ""
+	if values > 0 {
+		note = fmt.Sprintf("; %d plain values are only in %s", values, from)
+	}
+	_, err = fmt.Fprintf(w, "wrote %d tensors to %s%s\n", len(tensors), to, note)
+	return err
+}
