@@ -95,9 +95,10 @@ func newSweeps(lengths, sizes []int, o ConvOptions, transposed bool) ([]sweep, e
 	return sweeps, nil
 }
 
-// windows pads the axes of t from first on with fill, and makes each two: the
+// windows pads the spatial axes of t with fill, and makes each two: the
 // windows, and their elements.
-func windows(t Tensor, first int, sweeps []sweep, fill float64) Tensor {
+func windows(t Tensor, sweeps []sweep, fill float64) Tensor {
+	const first = 2 // after the batch and the channels
 	for i, s := range slices.Backward(sweeps) {
 		start := min(max(-s.before, 0), s.in)
 		t = t.Slice(first+i, start, End)

@@ -38,12 +38,12 @@ func (c *convolution) patches(x Tensor) Tensor {
 		sweeps = slices.Clone(sweeps)
 		x, sweeps[0].in = x.Pad(2, 0, 1, 0), sweeps[0].in+1
 	}
-	return windows(x, 2, sweeps, 0).Permute(slices.Concat([]int{0, 1}, c.axes(2, 2), c.axes(3, 2), []int{2 + 2*d})...)
+	return windows(x, sweeps, 0).Permute(slices.Concat([]int{0, 1}, c.axes(2, 2), c.axes(3, 2), []int{2 + 2*d})...)
 }
 
 // channelWindows returns those of x as (batch, group, 1, positions…, taps…).
 func (c *convolution) channelWindows(x Tensor) Tensor {
-	return windows(x, 2, c.sweeps, 0).Permute(slices.Concat([]int{0, 1}, c.axes(2, 2), c.axes(3, 2))...).Unsqueeze(2)
+	return windows(x, c.sweeps, 0).Permute(slices.Concat([]int{0, 1}, c.axes(2, 2), c.axes(3, 2))...).Unsqueeze(2)
 }
 
 func (c *convolution) correlate(x, w Tensor) Tensor {
@@ -57,7 +57,7 @@ func (c *convolution) correlate(x, w Tensor) Tensor {
 			y = y.Sum(-1)
 		}
 	case batch*count <= c.outs: // the windows are smaller than the kernel, which then stays where it lies
-		x := windows(x, 2, c.sweeps, 0).Permute(slices.Concat([]int{1}, c.axes(3, 2), []int{0}, c.axes(2, 2))...)
+		x := windows(x, c.sweeps, 0).Permute(slices.Concat([]int{1}, c.axes(3, 2), []int{0}, c.axes(2, 2))...)
 		y = w.Reshape(c.groups, c.outs, depth).MatMul(x.Reshape(c.groups, depth, batch*count))
 		y = y.Reshape(c.groups, c.outs, batch, count).Permute(2, 0, 1, 3)
 	default:

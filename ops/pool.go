@@ -23,16 +23,16 @@ func (t Tensor) MaxPool(options PoolOptions) Tensor {
 	if sweeps == nil {
 		return bad
 	}
-	return pooled(windows(t, 2, sweeps, math.Inf(-1)), sweeps, prim.Max).WithGrad(func(in []Tensor, y, g Tensor) []Tensor {
+	return pooled(windows(t, sweeps, math.Inf(-1)), sweeps, prim.Max).WithGrad(func(in []Tensor, y, g Tensor) []Tensor {
 		x := in[0]
 		flat := []int{x.Dim(0), x.Dim(1), prim.Count(x.shape()[2:])}
 		at := positions(x.graph(), withDim(x.shape(), 1, 0, 1))
 		last := float64(flat[2] - 1)
-		all := windows(x, 2, sweeps, math.Inf(-1))
+		all := windows(x, sweeps, math.Inf(-1))
 		for i := range sweeps {
 			y = y.Unsqueeze(3 + 2*i)
 		}
-		first := pooled(Where(all.Eq(y).Or(all.IsNaN()), windows(at, 2, sweeps, last), at.lit(last)), sweeps, prim.Min)
+		first := pooled(Where(all.Eq(y).Or(all.IsNaN()), windows(at, sweeps, last), at.lit(last)), sweeps, prim.Min)
 		each := []int{flat[0], flat[1], prim.Count(g.shape()[2:])}
 		return []Tensor{x.lit(0, flat...).scatter(2, first.as(prim.Int64).reshape(each), g.reshape(each), prim.Sum).reshape(x.shape())}
 	}, t)
@@ -48,7 +48,7 @@ func (t Tensor) AvgPool(options PoolOptions) Tensor {
 	for _, s := range sweeps {
 		count *= float64(s.size)
 	}
-	sums := pooled(windows(t.widened(), 2, sweeps, 0), sweeps, prim.Sum)
+	sums := pooled(windows(t.widened(), sweeps, 0), sweeps, prim.Sum)
 	return sums.Div(sums.lit(count)).as(t.dtype())
 }
 

@@ -19,7 +19,8 @@ const Align = 256
 
 const (
 	// segmentUnit is the size of a huge page; segments are multiples of it.
-	segmentUnit = 2 << 20
+	segmentUnit   = 2 << 20
+	sharedSegment = 32 << 20
 	// slack is how much memory may be cached, or be in use by dropped tensors,
 	// before the pool does anything about it.
 	slack = 64 << 20
@@ -179,6 +180,10 @@ func (p *Pool) grow(size int) (*Block, error) {
 	s := &segment{size: size}
 	if !p.exact {
 		s.size = prim.RoundUp(size, segmentUnit)
+		// Among many blocks of middling size, rounding each up would waste much.
+		if shared := min(p.stats.Live/4, sharedSegment); size >= segmentUnit/2 && p.stats.Reserved+2*shared <= p.limit {
+			s.size = max(s.size, int(shared)/segmentUnit*segmentUnit)
+		}
 	}
 	p.trim(min(2*max(wanted, p.stats.Peak)+slack, p.limit) - int64(s.size))
 	addr, unmap, err := p.source.Map(s.size)

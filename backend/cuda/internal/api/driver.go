@@ -8,7 +8,7 @@ import (
 	"unsafe"
 )
 
-// The handles of the driver.
+// Device and the types below are the handles of the driver.
 type (
 	Device   int32
 	Context  uintptr

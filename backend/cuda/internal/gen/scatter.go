@@ -16,7 +16,7 @@ func (p *planner) scatter(s *kernel.Stage) {
 	d, to := s.Values[st.Value].DType, &s.Accesses[st.At]
 	outer := s.Extents[:s.Parallel]
 	points := prim.Count(outer)
-	owners := floorPow2(min(p.Limits.Threads/points, p.buffers[to.Buffer].Len/points, prim.Count(s.Extents[s.Parallel:])/4))
+	owners := floorPow2(min(p.Threads/points, p.buffers[to.Buffer].Len/points, prim.Count(s.Extents[s.Parallel:])/4))
 
 	w := p.writer()
 	w.begin(s)
