@@ -9,26 +9,21 @@ import (
 	"os"
 	"slices"
 
+	"github.com/lullgraph/lull/internal/fault"
 	"github.com/lullgraph/lull/ops"
 )
 
 // The kinds of failure, for errors.Is.
 var (
 	// ErrFormat reports a file that is damaged, is of no known format, or is past a limit.
-	ErrFormat = errors.New("bad file")
+	ErrFormat = fault.ErrFormat
 	// ErrUnsupported reports content that lull has no form for, such as a complex tensor.
-	ErrUnsupported = errors.New("not supported")
+	ErrUnsupported = fault.ErrUnsupported
 	// ErrName reports a name that is not there, or a model and tensors that do not match.
 	ErrName = errors.New("wrong names")
 )
 
-func damaged(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrFormat, fmt.Sprintf(format, args...))
-}
-
-func unsupported(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrUnsupported, fmt.Sprintf(format, args...))
-}
+var damaged, unsupported = fault.Damaged, fault.Unsupported
 
 // Info describes a tensor of a file.
 type Info struct {

@@ -17,6 +17,8 @@ var (
 	ErrClosed = fault.ErrClosed
 	// ErrLost reports a fatal fault of a driver. The device must be reopened.
 	ErrLost = fault.ErrLost
+	// ErrNaN reports a result that has a NaN, on a device opened with TrapNaN.
+	ErrNaN = fault.ErrNaN
 )
 
 // Device is a place where tensors live and are computed. It is safe for

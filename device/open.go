@@ -22,8 +22,9 @@ type Option struct{ apply func(*settings) }
 
 type settings struct {
 	driver.Options
-	limit int64 // 0 for the default
-	err   error
+	limit          int64 // 0 for the default
+	lines, trapNaN bool
+	err            error
 }
 
 // Threads sets how many threads, from 1 to 4096, share a kernel on the CPU. The
@@ -51,6 +52,16 @@ func MemoryLimit(bytes int64) Option {
 // TF32 lets large Float32 matrix products on a GPU round their operands to 10
 // bits of fraction, which is several times faster. It changes nothing else.
 func TF32() Option { return Option{func(s *settings) { s.TF32 = true }} }
+
+// Lines makes each operation record the line that called it, for the plans of
+// txn.Explain and for traces. That costs about a microsecond an operation.
+func Lines() Option { return Option{func(s *settings) { s.lines = true }} }
+
+// TrapNaN makes a commit fail with ErrNaN if a tensor that it computes for a mark,
+// or stores, has a NaN. The error names the first operation that produced it, and
+// its line. A NaN that no result has, such as one that Where leaves out, passes.
+// It implies Lines, and adds a pass over the results and a wait to each commit.
+func TrapNaN() Option { return Option{func(s *settings) { s.lines, s.trapNaN = true, true }} }
 
 // Open returns a device of its own, which shares no tensor or memory with
 // another.
@@ -85,8 +96,8 @@ func Open(name string, options ...Option) (*Device, error) {
 		}
 	}
 	limit := min(cmp.Or(s.limit, dev.Capacity()/5*4), dev.Capacity())
-	runner := sched.New(dev, limit, errors.Join(skipped, dev.Fallback()))
-	g := graph.New(runner)
+	runner := sched.New(dev, limit, errors.Join(skipped, dev.Fallback()), s.trapNaN)
+	g := graph.New(runner, s.lines)
 	// Every tensor refers to its graph, so this runs only when none is left.
 	runtime.AddCleanup(g, func(r *sched.Runner) { _ = r.Close() }, runner)
 	return (*Device)(g), nil

@@ -15,6 +15,8 @@ type builder struct {
 
 	recomputes   bool   // some node has been computed before
 	verifiedDied uint64 // the lowest seq released that verify has seen; 0 if none
+	// holds has, in a rehearsal, what each hold that the marks touch would become.
+	holds map[*Node]*holdState
 }
 
 // note is what a builder knows of the node at the same position in its walk.
@@ -93,10 +95,25 @@ func (b *builder) storeOf(n *Node) *store {
 
 // install leaves n stored after the commit.
 func (b *builder) install(n *Node) {
-	if b.note(n).computed {
+	if b.note(n).computed && b.explaining {
+		b.storeOf(n)
+	} else if b.note(n).computed {
 		b.installs = append(b.installs, install{n, b.storeOf(n)})
 		n.graph.age(n.bytes())
 	}
+}
+
+var unheld holdState
+
+// holdOf returns n's hold as the commit leaves it. The caller must not change it.
+func (b *builder) holdOf(n *Node) *holdState {
+	switch {
+	case b.explaining && b.holds[n] != nil:
+		return b.holds[n]
+	case n.hold != nil:
+		return &n.hold.holdState
+	}
+	return &unheld
 }
 
 // chooseStores stores the first values of Vars, and nodes that are computed
@@ -112,13 +129,15 @@ func (b *builder) chooseStores(roots []*Node) {
 		if !note.computed {
 			continue
 		}
-		n.runs = min(n.runs+1, 3)
-		class := n.op.Class()
+		runs, class, h := min(n.runs+1, 3), n.op.Class(), b.holdOf(n)
+		if !b.explaining {
+			n.runs = runs
+		}
 		switch {
-		case n.hold != nil && n.hold.owned && n.buf == nil:
+		case h.owned && n.buf == nil:
 			b.install(n)
-		case n.runs == 1 || n.isCut() || class == prim.Source || class == prim.View || note.doomed:
-		case n.runs == 3 || note.wanted:
+		case runs == 1 || h.cut || class == prim.Source || class == prim.View || note.doomed:
+		case runs == 3 || note.wanted:
 			if bytes := int64(n.bytes()); spent+bytes <= n.graph.budget {
 				spent += bytes
 				b.install(n)
@@ -141,8 +160,8 @@ func (b *builder) findEdges(roots []*Node) {
 		}
 	}
 	for i, n := range b.order {
-		if n.isCut() {
-			b.notes[i].doomed = n.hold.gone != nil
+		if h := b.holdOf(n); h.cut {
+			b.notes[i].doomed = h.gone != nil
 		} else if b.notes[i].computed {
 			for in := range n.inputs {
 				b.notes[i].doomed = b.notes[i].doomed || b.note(in).doomed

@@ -62,17 +62,18 @@ func (m *Marks) roots() []*Node {
 // Commit is a transaction whose effects are visible, and are undone if its
 // work fails.
 type Commit struct {
-	graphs    []*Graph
-	parts     []*part
-	callsHost bool
-	used      []*store // owned until the commit ends
-	reads     []result // owned until they are delivered
-	installs  []install
-	flushed   []*Node
-	changes   []change
-	swaps     []swap
-	patches   []patch
-	spoiled   bool // they failed half way
+	graphs     []*Graph
+	parts      []*part
+	callsHost  bool
+	explaining bool     // it has no effects, and never runs
+	used       []*store // owned until the commit ends
+	reads      []result // owned until they are delivered
+	installs   []install
+	flushed    []*Node
+	changes    []change
+	swaps      []swap
+	patches    []patch
+	spoiled    bool // they failed half way
 
 	after []*Commit // unfinished commits that this one builds on
 	done  chan struct{}
@@ -88,12 +89,16 @@ type Commit struct {
 // Begin plans the marks and applies their effects. Run must follow. With
 // pipelined, other commits are expected to build on this one while it runs.
 func Begin(ctx context.Context, m *Marks, pipelined bool) (*Commit, error) {
+	return prepare(ctx, m, pipelined, false)
+}
+
+func prepare(ctx context.Context, m *Marks, pipelined, explaining bool) (*Commit, error) {
 	roots := m.roots()
 	for {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		c := &Commit{done: make(chan struct{})}
+		c := &Commit{done: make(chan struct{}), explaining: explaining}
 		if pipelined {
 			c.queued = make(chan struct{})
 		}
@@ -114,25 +119,8 @@ func Begin(ctx context.Context, m *Marks, pipelined bool) (*Commit, error) {
 // begin changes nothing if it fails, or if it returns an unfinished commit on
 // whose outcome the meaning of the marks depends.
 func (c *Commit) begin(m *Marks, roots []*Node) (busy *Commit, err error) {
-	for _, n := range roots {
-		c.involve(n.graph)
-	}
-	for _, r := range m.releases {
-		c.involve(r.node.graph)
-	}
-	for _, a := range m.sets {
-		c.involve(a.v.first.graph)
-	}
-	if len(c.graphs) == 0 {
-		return nil, nil
-	}
-	for _, g := range c.graphs {
-		if g.runner.Closed() {
-			return nil, fault.ErrClosed
-		}
-		if len(c.graphs) > 1 {
-			g.share()
-		}
+	if err := c.involveAll(m, roots); err != nil || len(c.graphs) == 0 {
+		return nil, err
 	}
 	d := c.graphs[0].lock()
 	defer d.Unlock()
@@ -143,6 +131,10 @@ func (c *Commit) begin(m *Marks, roots []*Node) (busy *Commit, err error) {
 	b, roots := builder{Commit: c, domain: d}, c.findPatches(m, roots)
 	if busy, err = b.gather(roots); busy != nil || err != nil {
 		return busy, err
+	}
+	if c.explaining {
+		b.rehearse(m, roots)
+		return nil, nil
 	}
 	c.reads = make([]result, len(m.reads))
 	for i, n := range m.reads {
@@ -162,6 +154,28 @@ func (c *Commit) begin(m *Marks, roots []*Node) (busy *Commit, err error) {
 		earlier.dependents = append(earlier.dependents, c)
 	}
 	return nil, nil
+}
+
+// involveAll lists the graphs of the marks, and brings them under one lock.
+func (c *Commit) involveAll(m *Marks, roots []*Node) error {
+	for _, n := range roots {
+		c.involve(n.graph)
+	}
+	for _, r := range m.releases {
+		c.involve(r.node.graph)
+	}
+	for _, a := range m.sets {
+		c.involve(a.v.first.graph)
+	}
+	for _, g := range c.graphs {
+		if g.runner.Closed() {
+			return fault.ErrClosed
+		}
+		if len(c.graphs) > 1 {
+			g.share()
+		}
+	}
+	return nil
 }
 
 func (c *Commit) involve(g *Graph) {

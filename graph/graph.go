@@ -18,13 +18,15 @@ type Graph struct {
 	// budget is the age, in stored bytes, at which history is flushed. It also
 	// bounds what one commit stores unasked.
 	budget int64
+	lines  bool         // each node records its call
 	stored atomic.Int64 // bytes ever stored: the clock that ages history
 	domain atomic.Pointer[domain]
 }
 
-// New returns an empty graph whose work runs on r.
-func New(r flat.Runner) *Graph {
-	g := &Graph{runner: r, budget: min(r.Limit()/16, 1<<30)}
+// New returns an empty graph whose work runs on r. With lines, its programs say
+// which call made each instruction.
+func New(r flat.Runner, lines bool) *Graph {
+	g := &Graph{runner: r, lines: lines, budget: min(r.Limit()/16, 1<<30)}
 	g.domain.Store(&domain{clock: 1})
 	return g
 }

@@ -28,7 +28,7 @@ type holdState struct {
 	changer *Commit // last changed this state, and has not finished
 }
 
-func (h *hold) held() bool { return h.count > 0 || h.owned }
+func (h *holdState) held() bool { return h.count > 0 || h.owned }
 
 func (n *Node) isCut() bool { return n.hold != nil && n.hold.cut }
 

@@ -37,7 +37,7 @@ func (c hostCall) run(ctx context.Context, r flat.Runner) error {
 	in := make([][]byte, len(c.in))
 	for i, s := range c.in {
 		if in[i] = aligned(s); s.Size > 0 {
-			if err := r.Backend().Download(in[i], s.Addr()); err != nil {
+			if err := r.Download(in[i], s.Addr()); err != nil {
 				return err
 			}
 			r.Sent(s.Size)

@@ -38,7 +38,8 @@ type Node struct {
 // extra is what most nodes do without.
 type extra struct {
 	attr     []int
-	rest     []*Node // inputs after the second
+	rest     []*Node    // inputs after the second
+	site     fault.Site // if the graph records lines
 	check    flat.Check
 	call     *HostCall
 	backward Backward
@@ -64,7 +65,9 @@ func Failed(err error) *Node { return &Node{more: &extra{err: err}} }
 // and never changes shape or attr afterwards.
 func (g *Graph) Apply(op prim.Op, dtype prim.DType, shape, attr []int, scalar uint64, in ...*Node) *Node {
 	n := &Node{graph: g, op: op, dtype: dtype, shape: shape, scalar: scalar, born: g.stored.Load(), oldest: ageless}
-	if attr != nil || op == prim.Custom || op == prim.Host || len(in) > len(n.in) {
+	if g.lines {
+		n.more = &extra{attr: attr, site: fault.Here()}
+	} else if attr != nil || op == prim.Custom || op == prim.Host || len(in) > len(n.in) {
 		n.more = &extra{attr: attr}
 	}
 	for i, input := range in {
@@ -181,6 +184,13 @@ func (n *Node) attr() []int {
 		return nil
 	}
 	return n.more.attr
+}
+
+func (n *Node) site() fault.Site {
+	if n.more == nil {
+		return nil
+	}
+	return n.more.site
 }
 
 // input returns n's i-th input, and nil after the last.

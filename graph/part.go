@@ -52,6 +52,14 @@ func (p *part) run(ctx context.Context) error {
 	return p.graph.runner.Run(ctx, &p.program)
 }
 
+// from returns p's program, to add an instruction for n to.
+func (p *part) from(n *Node) *flat.Program {
+	if p.graph.lines {
+		p.program.Sites = append(p.program.Sites, n.site())
+	}
+	return &p.program
+}
+
 // partFor returns the part of the given device and level. Parts stay sorted by
 // level, which is the order in which they run.
 func (b *builder) partFor(g *Graph, level int32) *part {
@@ -118,13 +126,13 @@ func (b *builder) write(p *part) {
 			}
 		}
 		if len(in) == 1 && n.op.Info().Arity == 2 {
-			in = append(in, p.program.Add(prim.Const, n.in[0].dtype, nil, nil, nil, n.scalar))
+			in = append(in, p.from(n).Add(prim.Const, n.in[0].dtype, nil, nil, nil, n.scalar))
 		}
 		if n.op == prim.Check {
 			p.program.Checks = append(p.program.Checks, n.more.check)
 		}
 		note := b.note(n)
-		note.part, note.at = p, p.program.Add(op, n.dtype, n.shape, in, n.attr(), n.scalar)
+		note.part, note.at = p, p.from(n).Add(op, n.dtype, n.shape, in, n.attr(), n.scalar)
 	}
 	for _, n := range p.nodes {
 		if note := b.note(n); note.store != nil {
@@ -139,7 +147,7 @@ func (b *builder) operand(p *part, n *Node) int {
 	note := b.note(n)
 	if note.part != p {
 		p.program.Inputs = append(p.program.Inputs, &b.storeOf(n).Buffer)
-		note.part, note.at = p, p.program.Add(prim.Input, n.dtype, n.shape, nil, nil, 0)
+		note.part, note.at = p, p.from(n).Add(prim.Input, n.dtype, n.shape, nil, nil, 0)
 	}
 	return note.at
 }

@@ -80,23 +80,31 @@ func (b *builder) storeOfSet(i int, value *Node) *store {
 	return p.new
 }
 
+// patchProgram returns the program of the patches on one device, or nil.
+func (c *Commit) patchProgram(g *Graph) *flat.Program {
+	own := slices.DeleteFunc(slices.Clone(c.patches), func(p patch) bool { return p.graph != g })
+	if len(own) == 0 {
+		return nil
+	}
+	program := &flat.Program{InPlace: true}
+	var outputs []int
+	for _, p := range own {
+		program.Inputs = append(program.Inputs, &p.slice.Buffer)
+		in := []int{program.Add(prim.Lit, p.dtype, p.shape, nil, nil, 0), program.Add(prim.Input, p.dtype, p.piece, nil, nil, 0)}
+		outputs = append(outputs, program.Add(prim.Update, p.dtype, p.shape, in, []int{p.axis, 1}, p.start))
+	}
+	for i, p := range own {
+		program.Output(outputs[i], &p.old.Buffer)
+	}
+	return program
+}
+
 // writePatches cannot be cancelled. Writing twice does no harm, so it tries twice; if it
 // still fails, the old values may be half written, and from then on give its error.
 func (c *Commit) writePatches() error {
 	for _, g := range c.graphs {
-		var program flat.Program
-		var outputs []int
-		own := slices.DeleteFunc(slices.Clone(c.patches), func(p patch) bool { return p.graph != g })
-		for _, p := range own {
-			program.Inputs = append(program.Inputs, &p.slice.Buffer)
-			in := []int{program.Add(prim.Lit, p.dtype, p.shape, nil, nil, 0), program.Add(prim.Input, p.dtype, p.piece, nil, nil, 0)}
-			outputs = append(outputs, program.Add(prim.Update, p.dtype, p.shape, in, []int{p.axis, 1}, p.start))
-		}
-		for i, p := range own {
-			program.Output(outputs[i], &p.old.Buffer)
-		}
-		if len(own) > 0 && g.runner.Run(context.Background(), &program) != nil {
-			if err := g.runner.Run(context.Background(), &program); err != nil {
+		if program := c.patchProgram(g); program != nil && g.runner.Run(context.Background(), program) != nil {
+			if err := g.runner.Run(context.Background(), program); err != nil {
 				c.spoiled = true
 				return err
 			}

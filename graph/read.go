@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/lullgraph/lull/internal/flat"
+	"github.com/lullgraph/lull/internal/report"
 )
 
 // result is a read, which owns its store until it is delivered.
@@ -52,11 +53,13 @@ func (c *Commit) Deliver(destination func(i int) Destination) error {
 			data := r.Staged
 			if data == nil && r.Size > 0 {
 				data = d.Room()
-				if err := r.graph.runner.Backend().Download(data, r.Addr); err != nil {
+				if err := r.graph.runner.Download(data, r.Addr); err != nil {
 					return err
 				}
 			}
+			filling := r.graph.runner.Watchers().Begin(report.Copy, "to a destination", len(data))
 			d.Fill(data)
+			filling.End()
 		}
 		return nil
 	})

@@ -23,7 +23,7 @@ func NewVar(n *Node) (*Var, error) {
 	}
 	value := g.leaf(n.dtype, n.shape, n.base().buf)
 	if value.buf == nil {
-		value.op, value.more = prim.Reshape, &extra{}
+		value.op, value.more = prim.Reshape, &extra{site: value.site()}
 		value.in[0], value.more.pinned = d.copyHistory(n)
 	}
 	value.hold.owned = true
@@ -45,7 +45,7 @@ func (d *domain) copyHistory(n *Node) (twin *Node, pinned []*store) {
 		}
 		twin := &Node{graph: n.graph, op: n.op, dtype: n.dtype, shape: n.shape, scalar: n.scalar, oldest: ageless}
 		if n.more != nil {
-			twin.more = &extra{attr: n.more.attr, check: n.more.check, call: n.more.call}
+			twin.more = &extra{attr: n.more.attr, site: n.more.site, check: n.more.check, call: n.more.call}
 		}
 		for j := 0; n.input(j) != nil; j++ {
 			if in := twins[d.position(n.input(j))]; j < len(n.in) {

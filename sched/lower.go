@@ -164,7 +164,15 @@ func (l *lowerer) scatter(i int) {
 	l.store(i, ix.with(axis, affine{}), st)
 }
 
+// credit notes that the current stage computes instruction i.
+func (l *lowerer) credit(i int) {
+	if l.explaining {
+		l.b.Origins = append(l.b.Origins, l.instrs[i].Origin)
+	}
+}
+
 func (l *lowerer) store(i int, ix index, st kernel.Store) {
+	l.credit(i)
 	st.At = l.access(l.home[i], ix.position(l.instrs[i].Shape))
 	l.b.Stores = append(l.b.Stores, st)
 }
@@ -186,6 +194,7 @@ func (l *lowerer) use(i int, ix index) int {
 
 // compute is use for an instruction that is not to be loaded.
 func (l *lowerer) compute(i int, ix index) int {
+	l.credit(i)
 	in := &l.instrs[i]
 	v := kernel.Value{Op: in.Op, DType: in.DType}
 	switch class := in.Op.Class(); {

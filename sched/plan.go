@@ -8,10 +8,12 @@ package sched
 import (
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/lullgraph/lull/internal/driver"
 	"github.com/lullgraph/lull/internal/flat"
 	"github.com/lullgraph/lull/internal/kernel"
+	"github.com/lullgraph/lull/internal/report"
 )
 
 var passes = []struct {
@@ -36,6 +38,7 @@ var passes = []struct {
 // before it.
 type planner struct {
 	halfProducts bool // see driver.Device
+	explaining   bool // the stages get their Origins and Apart
 
 	instrs  []flat.Instr
 	outputs []int  // positions in instrs
@@ -53,8 +56,11 @@ type planner struct {
 	arena   int
 }
 
-// plan is how to run every program that has one key. It is immutable.
+// plan is how to run every program that has one key.
 type plan struct {
+	labelled sync.Once // by the first run that is traced; nothing else changes
+	labels   []report.Label
+
 	code    driver.Code
 	buffers int
 	temps   []temp
@@ -62,8 +68,8 @@ type plan struct {
 }
 
 // schedule runs the passes.
-func schedule(program *flat.Program, halfProducts bool) (*planner, error) {
-	p := &planner{halfProducts: halfProducts, inputs: len(program.Inputs), firstTemp: len(program.Inputs) + len(program.Outputs)}
+func (r *Runner) schedule(program *flat.Program, explaining bool) (*planner, error) {
+	p := &planner{halfProducts: r.dev.HalfProducts(), explaining: explaining, inputs: len(program.Inputs), firstTemp: len(program.Inputs) + len(program.Outputs)}
 	p.instrs, p.outputs = program.Decode()
 	for _, pass := range passes {
 		pass.run(p)

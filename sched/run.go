@@ -11,6 +11,7 @@ import (
 	"github.com/lullgraph/lull/internal/fault"
 	"github.com/lullgraph/lull/internal/flat"
 	"github.com/lullgraph/lull/internal/pool"
+	"github.com/lullgraph/lull/internal/report"
 )
 
 // run is what one execution of a plan owns.
@@ -30,6 +31,9 @@ func (r *Runner) Run(ctx context.Context, program *flat.Program) (err error) {
 		}
 	}
 	err = r.execute(ctx, p, program)
+	if err == nil && r.trapNaN && program.Sites != nil {
+		return r.findNaN(ctx, program)
+	}
 	if bad, ok := errors.AsType[*driver.IndexError](err); ok {
 		check := program.Checks[bad.Check]
 		return check.Site.Errorf(fault.ErrIndex, check.Op, "%v", bad)
@@ -44,7 +48,8 @@ func (r *Runner) planFor(program *flat.Program) (*plan, error) {
 	if p := r.plans.get(program.Key); p != nil {
 		return p, nil
 	}
-	planner, err := schedule(program, r.dev.HalfProducts())
+	defer r.watchers.Begin(report.Compile, "plan and compile", 0).End()
+	planner, err := r.schedule(program, false)
 	if err != nil {
 		return nil, err
 	}
@@ -88,16 +93,23 @@ func (r *Runner) execute(ctx context.Context, p *plan, program *flat.Program) er
 	if p.code != nil {
 		r.kernels.Add(int64(p.code.Kernels()))
 	}
+	x.Timing = r.watchers.Timing()
+	wait := r.watchers.Begin(report.Wait, "wait", 0)
 	err := r.dev.Run(p.code, &x.Args)
 	if errors.Is(err, fault.ErrOutOfMemory) { // the back end's own; a run can be repeated
 		r.pool.Trim()
+		x.Timing = r.watchers.Timing()
 		err = r.dev.Run(p.code, &x.Args)
 	}
-	if err == nil {
-		r.syncs.Add(1)
-		r.read.Add(int64(bytes))
+	if wait.End(); err != nil {
+		return err
 	}
-	return err
+	r.syncs.Add(1)
+	r.read.Add(int64(bytes))
+	if x.Timing != nil {
+		r.watchers.Ran(x.Timing, bytes, func() []report.Label { return r.labels(p, program) })
+	}
+	return nil
 }
 
 // allocate gives every buffer its address.

@@ -9,6 +9,7 @@ import (
 	"github.com/lullgraph/lull/internal/flat"
 	"github.com/lullgraph/lull/internal/hostmem"
 	"github.com/lullgraph/lull/internal/pool"
+	"github.com/lullgraph/lull/internal/report"
 )
 
 // Runner owns one device's memory, plans and counters. Its methods are those of
@@ -18,6 +19,8 @@ type Runner struct {
 	fallback error
 	limit    int64
 	guarded  bool // each temporary has a mapping of its own
+	trapNaN  bool
+	watchers report.Watchers
 	pool     *pool.Pool
 	plans    *planCache
 
@@ -29,11 +32,12 @@ type Runner struct {
 	commits, kernels, compiles, syncs, uploaded, read atomic.Int64
 }
 
-// New returns a runner that uses at most limit bytes of dev, and closes it.
-func New(dev driver.Device, limit int64, fallback error) *Runner {
+// New returns a runner that uses at most limit bytes of dev, and closes it. With
+// trapNaN, a program that has Sites fails if one of its outputs has a NaN.
+func New(dev driver.Device, limit int64, fallback error, trapNaN bool) *Runner {
 	guarded := hostmem.Guard.Load()
 	return &Runner{
-		dev: dev, fallback: fallback, limit: limit, guarded: guarded,
+		dev: dev, fallback: fallback, limit: limit, guarded: guarded, trapNaN: trapNaN,
 		pool: pool.New(dev, limit, guarded), plans: newPlanCache(), left: make(chan struct{}, 1),
 	}
 }
@@ -76,6 +80,7 @@ func (r *Runner) Upload(b *flat.Buffer, data []byte) error {
 		return err
 	}
 	r.uploaded.Add(int64(len(data)))
+	defer r.watchers.Begin(report.Copy, "upload", len(data)).End()
 	return r.dev.Upload(b.Addr(), data)
 }
 
@@ -85,6 +90,7 @@ func (r *Runner) Stream(b *flat.Buffer, fill func([]byte) error) error {
 		return err
 	}
 	r.uploaded.Add(int64(b.Size))
+	defer r.watchers.Begin(report.Copy, "upload", b.Size).End()
 	return r.dev.Stream(b.Addr(), b.Size, fill)
 }
 
@@ -95,8 +101,18 @@ func (r *Runner) Receive(b *flat.Buffer, from flat.Runner, src *flat.Buffer) err
 	}
 	r.uploaded.Add(int64(b.Size))
 	from.Sent(b.Size)
+	defer r.watchers.Begin(report.Copy, "from another device", b.Size).End()
 	return r.dev.Receive(b.Addr(), from.Backend(), src.Addr(), b.Size)
 }
+
+// Download implements flat.Runner.
+func (r *Runner) Download(data []byte, addr uintptr) error {
+	defer r.watchers.Begin(report.Copy, "read", len(data)).End()
+	return r.dev.Download(data, addr)
+}
+
+// Watchers implements flat.Runner.
+func (r *Runner) Watchers() *report.Watchers { return &r.watchers }
 
 // Alloc implements flat.Runner.
 func (r *Runner) Alloc(b *flat.Buffer) error { return b.Alloc(r.pool) }

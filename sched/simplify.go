@@ -20,6 +20,7 @@ func (p *planner) simplify() {
 		for j, at := range in.In {
 			in.In[j] = moved[at]
 		}
+		r.origin = i
 		moved[i] = r.rewrite(in)
 	}
 	taken := make(map[int]bool, len(p.outputs))
@@ -28,7 +29,7 @@ func (p *planner) simplify() {
 			at = r.instrs[at].In[0]
 		}
 		if in := r.instrs[at]; in.Op == prim.Input || taken[at] {
-			r.instrs = append(r.instrs, flat.Instr{Op: prim.Reshape, DType: in.DType, Shape: in.Shape, In: []int{at}})
+			r.instrs = append(r.instrs, flat.Instr{Op: prim.Reshape, DType: in.DType, Shape: in.Shape, In: []int{at}, Origin: in.Origin})
 			at = len(r.instrs) - 1
 		}
 		p.outputs[i], taken[at] = at, true
@@ -69,6 +70,7 @@ type rewriter struct {
 	instrs  []flat.Instr
 	links   []link // for each instruction
 	sources map[[2]uint64]int
+	origin  int // of the instruction at hand
 
 	halfProducts bool
 }
@@ -205,6 +207,7 @@ func (r *rewriter) add(in flat.Instr) int {
 		}
 		next, *users = *users, len(r.instrs)+1
 	}
+	in.Origin = r.origin
 	r.instrs, r.links = append(r.instrs, in), append(r.links, link{next: next})
 	return len(r.instrs) - 1
 }

@@ -17,6 +17,9 @@ func (p *planner) tile() {
 	for _, s := range p.stages {
 		after := t.sources(s)
 		at := t.add(s, after)
+		if p.explaining {
+			t.explain(s, at)
+		}
 		for _, earlier := range after {
 			earlier.needed = earlier.needed || earlier.draft != at.draft
 		}
@@ -34,9 +37,10 @@ func (p *planner) tile() {
 
 type tiler struct {
 	*planner
-	drafts  []*draft // in running order; one that moved also stands at its old place
-	writers []place  // the last to write each buffer
-	spare   *draft   // the last that began as a tail
+	drafts  []*draft  // in running order; one that moved also stands at its old place
+	writers []place   // the last to write each buffer
+	spare   *draft    // the last that began as a tail
+	refused []refusal // why the stage at hand did not join each place that it must follow
 }
 
 // draft is a kernel that later stages may join.
@@ -77,14 +81,26 @@ func (t *tiler) add(s *kernel.Stage, after []place) place {
 		}
 	}
 	leads := t.spreads(s) && !small(s) // so that what reads it can join it
+	t.refused = t.refused[:0]
 	for _, k := range after {
-		// Either s moves up to k, or k moves down to s.
-		if (k.draft == last || !k.needed) && !leads && !slices.Contains(after, place{k.draft, true}) && t.share(k.draft, s) {
+		var why refusal
+		switch {
+		case k.draft != last && k.needed: // s cannot move up to k, nor k down to s
+			why = between
+		case leads:
+			why = spreading
+		case slices.Contains(after, place{k.draft, true}):
+			why = afterTail
+		default:
+			why = t.share(k.draft, s)
+		}
+		if why == "" {
 			if k.draft != last {
 				k.position, t.drafts = len(t.drafts), append(t.drafts, k.draft)
 			}
 			return k
 		}
+		t.refused = append(t.refused, why)
 	}
 	if !small(s) {
 		return place{draft: t.open(kernel.Kernel{Shared: s.Extents[:s.Parallel], Stages: []*kernel.Stage{s}})}
@@ -99,11 +115,15 @@ func (t *tiler) add(s *kernel.Stage, after []place) place {
 	return place{t.spare, true}
 }
 
-// share adds s to the tiles of a kernel, sharing as many axes as it can.
-func (t *tiler) share(k *draft, s *kernel.Stage) bool {
-	if !tileable(s) || !tileable(k.Stages[0]) || len(k.Stages)+len(k.Tail) >= maxStages {
-		return false
+// share adds s to the tiles of a kernel, sharing as many axes as it can, or says why not.
+func (t *tiler) share(k *draft, s *kernel.Stage) refusal {
+	switch {
+	case !tileable(s) || !tileable(k.Stages[0]):
+		return serial
+	case len(k.Stages)+len(k.Tail) >= maxStages:
+		return full
 	}
+	why := acrossRows
 	var links []int // accesses of s to what k writes
 	for i, a := range s.Accesses {
 		if a.Buffer != kernel.NoBuffer && t.writers[a.Buffer].draft == k {
@@ -113,18 +133,19 @@ func (t *tiler) share(k *draft, s *kernel.Stage) bool {
 	spreads := t.spreads(k.Stages[0]) && s.Kind == kernel.MatMul && len(k.Stages) == 1
 	for n := len(k.Shared); n > 0; n-- {
 		led := lead(s, links[0], k.Shared[:n], spreads)
-		if led == nil || !tilesWell(led, n, spreads) {
+		if led == nil || slices.ContainsFunc(links, func(link int) bool { return !t.passesByRow(k, led, link, n) }) {
+			continue
+		}
+		if why = badTiles; !tilesWell(led, n, spreads) {
 			continue
 		}
 		if slices.ContainsFunc(k.Stages, func(other *kernel.Stage) bool { return n < len(k.Shared) && !tilesWell(other, n, spreads) }) {
-			return false
+			break
 		}
-		if !slices.ContainsFunc(links, func(link int) bool { return !t.passesByRow(k, led, link, n) }) {
-			k.Shared, k.Stages = k.Shared[:n], append(k.Stages, led)
-			return true
-		}
+		k.Shared, k.Stages = k.Shared[:n], append(k.Stages, led)
+		return ""
 	}
-	return false
+	return why
 }
 
 // spreads reports whether s only copies, and stores more than there is to load, as

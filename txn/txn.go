@@ -124,16 +124,13 @@ func (tx *Txn) Commit(ctx context.Context) error {
 }
 
 func (tx *Txn) begin(ctx context.Context, pipelined bool) (*graph.Commit, error) {
-	switch {
-	case tx == nil:
-		return nil, fault.New(errMark, "Commit", "the transaction is nil")
-	case tx.done:
-		return nil, ErrDone
+	err := tx.unusable("Commit")
+	if tx != nil {
+		tx.done = true
 	}
-	tx.done = true
 	switch {
-	case tx.err != nil:
-		return nil, tx.err
+	case err != nil:
+		return nil, err
 	case ctx == nil:
 		return nil, fault.New(errMark, "Commit", "the context is nil")
 	}
@@ -141,6 +138,17 @@ func (tx *Txn) begin(ctx context.Context, pipelined bool) (*graph.Commit, error)
 		return nil, err
 	}
 	return graph.Begin(ctx, &tx.marks, pipelined)
+}
+
+// unusable returns why the marks cannot run, or nil.
+func (tx *Txn) unusable(op string) error {
+	switch {
+	case tx == nil:
+		return fault.New(errMark, op, "the transaction is nil")
+	case tx.done:
+		return ErrDone
+	}
+	return tx.err
 }
 
 // open reports whether another mark can still matter.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"time"
 
 	"github.com/lullgraph/lull/backend/cpu/internal/jit"
 	"github.com/lullgraph/lull/internal/driver"
@@ -119,9 +120,16 @@ func (h *host) Compile(kernels []*kernel.Kernel, buffers []kernel.Buffer) (drive
 
 func (h *host) Run(code driver.Code, args *driver.Args) error {
 	all, _ := code.(launches)
-	for _, l := range all {
+	for i, l := range all {
+		var start time.Time
+		if args.Timing != nil {
+			start = time.Now()
+		}
 		if err := l.run(args); err != nil {
 			return err
+		}
+		if t := args.Timing; t != nil {
+			t.Spans = append(t.Spans, driver.Span{Kernel: i, Start: start, End: time.Now()})
 		}
 	}
 	for _, r := range args.Reads {

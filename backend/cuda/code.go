@@ -1,6 +1,9 @@
 package cuda
 
 import (
+	"fmt"
+	"strings"
+
 	"github.com/lullgraph/lull/backend/cuda/internal/gen"
 	"github.com/lullgraph/lull/internal/driver"
 	"github.com/lullgraph/lull/internal/kernel"
@@ -24,6 +27,7 @@ type batch struct {
 // item is a product for cuBLAS, or launches in a row.
 type item struct {
 	product  *gen.Product
+	kernel   int // of the product
 	launches []launch
 
 	// Guarded by the launcher.
@@ -34,6 +38,7 @@ type item struct {
 type launch struct {
 	*gen.Launch
 	module *module
+	kernel int
 }
 
 // maxNodes bounds a CUDA graph.
@@ -78,18 +83,32 @@ func (g *gpu) Compile(kernels []*kernel.Kernel, buffers []kernel.Buffer) (driver
 		}
 		b.work += pass.Work
 		for _, step := range pass.Steps {
-			b.add(step, modules)
+			b.add(step, pass.Kernel, modules)
 		}
 	}
 	return c, nil
 }
 
-func (b *batch) add(step gen.Step, modules map[string]*module) {
+func (g *gpu) Source(k *kernel.Kernel, buffers []kernel.Buffer) (string, error) {
+	var text strings.Builder
+	for _, pass := range gen.Generate([]*kernel.Kernel{k}, buffers, g.limits()).Passes {
+		for _, step := range pass.Steps {
+			if p := step.Product; p != nil {
+				fmt.Fprintf(&text, "// cuBLAS: %d of %v, m %d, n %d, k %d\n", p.Batch, p.DType, p.M, p.N, p.K)
+			} else {
+				fmt.Fprintf(&text, "// %d blocks of %d threads\n%s\n", step.Launch.Blocks, gen.Threads, step.Launch.Source)
+			}
+		}
+	}
+	return text.String(), nil
+}
+
+func (b *batch) add(step gen.Step, kernel int, modules map[string]*module) {
 	if step.Product != nil {
-		b.items = append(b.items, &item{product: step.Product})
+		b.items = append(b.items, &item{product: step.Product, kernel: kernel})
 		return
 	}
-	l := launch{step.Launch, modules[step.Launch.Source]}
+	l := launch{step.Launch, modules[step.Launch.Source], kernel}
 	l.Source = l.module.source // so that plans share the text
 	if n := len(b.items); n > 0 && l.Spill == nil {
 		if last := b.items[n-1]; last.product == nil && len(last.launches) < maxNodes && last.launches[0].Spill == nil {

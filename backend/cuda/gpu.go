@@ -43,6 +43,7 @@ type gpu struct {
 	pinned   *pool.Pool // staging memory
 	own      *pool.Pool // device memory that holds no tensor
 	events   events
+	timers   events
 	ring     ring
 	buffers  hostBuffers
 	launcher launcher
@@ -75,7 +76,7 @@ func open(options driver.Options) (driver.Device, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%q is not the number of a GPU", options.Variant)
 	}
-	g := &gpu{ordinal: int(ordinal), tf32: options.TF32}
+	g := &gpu{ordinal: int(ordinal), tf32: options.TF32, timers: events{timed: true}}
 	if g.Driver, err = api.LoadDriver(); err != nil {
 		return nil, err
 	}

@@ -34,7 +34,7 @@ var loadBLAS = sync.OnceValues(func() (*api.BLAS, error) {
 })
 
 // queue queues one round of a batch.
-func (g *gpu) queue(b *batch, scratch int, f *gen.Frame) (err error) {
+func (g *gpu) queue(b *batch, scratch int, f *gen.Frame, watch *stopwatch) (err error) {
 	g.launcher.Lock()
 	defer g.launcher.Unlock()
 	if f.Scratch, err = g.scratch(scratch); err != nil {
@@ -42,6 +42,8 @@ func (g *gpu) queue(b *batch, scratch int, f *gen.Frame) (err error) {
 	}
 	for _, it := range b.items {
 		switch it.runs++; {
+		case watch.each():
+			err = watch.queue(it, f)
 		case it.product != nil:
 			err = g.multiply(it.product, f)
 		case len(it.launches) > 1 && it.runs > 1:

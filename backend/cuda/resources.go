@@ -56,32 +56,36 @@ func tie[T any](g *gpu, owner *T, free func() error) {
 type events struct {
 	sync.Mutex
 	spare []api.Event
+	timed bool
 }
 
-// event returns one that is the caller's until it gives it to recycle.
-func (g *gpu) event() (api.Event, error) {
-	g.events.Lock()
-	defer g.events.Unlock()
-	if n := len(g.events.spare); n > 0 {
-		e := g.events.spare[n-1]
-		g.events.spare = g.events.spare[:n-1]
+// take returns one that is the caller's until it gives it back.
+func (p *events) take(g *gpu) (api.Event, error) {
+	p.Lock()
+	defer p.Unlock()
+	if n := len(p.spare); n > 0 {
+		e := p.spare[n-1]
+		p.spare = p.spare[:n-1]
 		return e, nil
 	}
-	e, err := g.NewEvent()
+	e, err := g.NewEvent(p.timed)
 	if err == nil {
 		g.owned.add(func() error { return g.DestroyEvent(e) })
 	}
 	return e, err
 }
 
-// recycle takes back an event, or ignores 0.
-func (g *gpu) recycle(e api.Event) {
+// give takes back an event, or ignores 0.
+func (p *events) give(e api.Event) {
 	if e != 0 {
-		g.events.Lock()
-		defer g.events.Unlock()
-		g.events.spare = append(g.events.spare, e)
+		p.Lock()
+		defer p.Unlock()
+		p.spare = append(p.spare, e)
 	}
 }
+
+func (g *gpu) event() (api.Event, error) { return g.events.take(g) }
+func (g *gpu) recycle(e api.Event)       { g.events.give(e) }
 
 // mark returns an event that stands for a stream's work so far.
 func (g *gpu) mark(s api.Stream) (api.Event, error) {

@@ -18,6 +18,7 @@ type run struct {
 	args  *driver.Args
 	frame gen.Frame
 	reads staging
+	watch stopwatch
 
 	// The end of the last round that the host has let run ahead, and the work since.
 	ahead api.Event
@@ -34,7 +35,9 @@ func (g *gpu) Run(compiled driver.Code, args *driver.Args) error {
 	}
 	defer runtime.KeepAlive(c) // and with it the modules and graphs
 	r := run{gpu: g, code: c, args: args, frame: gen.Frame{Buffers: args.Buffers, Scalars: args.Scalars}}
+	r.watch = stopwatch{gpu: g, timing: args.Timing}
 	err := g.do(func() error { return g.settle(r.run(), g.compute, g.downloads) })
+	r.watch.end()
 	g.recycle(r.ahead)
 	if err == nil {
 		err = r.fault()
@@ -59,6 +62,9 @@ func (r *run) run() error {
 			return err
 		}
 	}
+	if err := r.watch.lap(0, r.compute); err != nil {
+		return err
+	}
 	for _, b := range r.code.batches {
 		r.frame.Round = make([]int, len(b.rounds))
 		for i := range prim.Count(b.rounds) {
@@ -68,12 +74,17 @@ func (r *run) run() error {
 			if err := r.pace(b.work); err != nil {
 				return err
 			}
-			if err := r.queue(b, r.code.scratch, &r.frame); err != nil {
+			if err := r.queue(b, r.code.scratch, &r.frame, &r.watch); err != nil {
 				return err
 			}
 		}
 	}
-	done, err := r.reads.queue(r.gpu)
+	if !r.watch.each() {
+		if err := r.watch.lap(0, r.compute); err != nil {
+			return err
+		}
+	}
+	done, err := r.reads.queue(r.gpu, &r.watch)
 	if err != nil {
 		return err
 	}
@@ -83,6 +94,9 @@ func (r *run) run() error {
 		r.args.Queued = nil
 	}
 	if err := r.Await(done); err != nil {
+		return err
+	}
+	if err := r.watch.read(); err != nil {
 		return err
 	}
 	return r.reads.fetchPageable(r.gpu)

@@ -72,7 +72,7 @@ func (s *staging) prepare(g *gpu, reads []*driver.Read, faultBytes int) (err err
 }
 
 // queue queues the reads after the kernels, and returns the event of their end.
-func (s *staging) queue(g *gpu) (api.Event, error) {
+func (s *staging) queue(g *gpu, watch *stopwatch) (api.Event, error) {
 	if err := s.pack(g); err != nil {
 		return 0, err
 	}
@@ -92,6 +92,9 @@ func (s *staging) queue(g *gpu) (api.Event, error) {
 		}
 	}
 	if err := s.copy(g, stream); err != nil {
+		return 0, err
+	}
+	if err := watch.lap(driver.Reading, stream); err != nil {
 		return 0, err
 	}
 	return g.mark(stream)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/lullgraph/lull/internal/fault"
 	"github.com/lullgraph/lull/internal/kernel"
@@ -31,6 +32,8 @@ type Device interface {
 
 	// Compile may keep its arguments, and must not change them.
 	Compile(kernels []*kernel.Kernel, buffers []kernel.Buffer) (Code, error)
+	// Source returns, as text, the code that Compile generates for one kernel.
+	Source(k *kernel.Kernel, buffers []kernel.Buffer) (string, error)
 	// Run runs code, which may be nil, stages the reads, and waits once.
 	Run(code Code, args *Args) error
 
@@ -66,7 +69,25 @@ type Args struct {
 	// Queued, if not nil, may be closed once later runs on the device are sure to
 	// see this one's results.
 	Queued chan<- struct{}
+	// Timing, if not nil, is filled in by a run that succeeds.
+	Timing *Timing
 }
+
+// Timing is when the device, by its own clock, did a run's work.
+type Timing struct {
+	// Each asks for a span for each kernel, and otherwise one may cover them all.
+	Each  bool
+	Spans []Span
+}
+
+// Span is the time of one kernel or more, or of the reads.
+type Span struct {
+	Kernel     int // the first, or Reading
+	Start, End time.Time
+}
+
+// Reading is the Kernel of the span in which a run's reads are copied.
+const Reading = -1
 
 // Stopped returns why the run must end early, or nil.
 func (a *Args) Stopped() error {

@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// The kinds. Packages ops and device export and document them.
+// The kinds. The public packages export and document them.
 var (
 	ErrShape       = errors.New("bad shape")
 	ErrDType       = errors.New("bad type")
@@ -21,6 +21,9 @@ var (
 	ErrOutOfMemory = errors.New("out of memory")
 	ErrClosed      = errors.New("device is closed")
 	ErrLost        = errors.New("device was lost")
+	ErrNaN         = errors.New("not a number")
+	ErrFormat      = errors.New("bad file")
+	ErrUnsupported = errors.New("not supported")
 )
 
 // New returns an error of the given kind for an operation that the user is
@@ -29,13 +32,23 @@ func New(kind error, op, format string, args ...any) error {
 	return Here().Errorf(kind, op, format, args...)
 }
 
+// Damaged returns an ErrFormat.
+func Damaged(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrFormat, fmt.Sprintf(format, args...))
+}
+
+// Unsupported returns an ErrUnsupported.
+func Unsupported(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrUnsupported, fmt.Sprintf(format, args...))
+}
+
 // Site is a place in the user's program, captured now and named only if
 // something fails.
 type Site []uintptr
 
 // Here captures enough of the stack to reach the caller of the engine.
 func Here() Site {
-	pcs := make([]uintptr, 16)
+	pcs := make([]uintptr, 24)
 	return pcs[:runtime.Callers(2, pcs)]
 }
 
@@ -67,12 +80,19 @@ func (p placed) Unwrap() error { return p.error }
 
 // String returns "file.go:line" for the first frame outside the engine.
 func (s Site) String() string {
+	_, line := s.Call()
+	return line
+}
+
+// Call returns the function of the engine that the user called, and the line.
+func (s Site) Call() (function, line string) {
 	frames := runtime.CallersFrames(s)
 	for {
 		f, more := frames.Next()
 		if !more || !inEngine(f) {
-			return fmt.Sprintf("%s:%d", path.Base(f.File), f.Line)
+			return function, fmt.Sprintf("%s:%d", path.Base(f.File), f.Line)
 		}
+		function = strings.NewReplacer("ops.Tensor.", "", "(*", "", ")", "", "[...]", "").Replace(path.Base(f.Function))
 	}
 }
 

@@ -21,6 +21,8 @@ type Program struct {
 	Outputs []*Buffer // to be allocated and filled
 	Reads   []*Read
 	Queued  chan<- struct{} // see driver.Args
+	InPlace bool            // the outputs have their memory already
+	Sites   []fault.Site    // one for each instruction, if the device records lines
 
 	count int // instructions so far
 }
@@ -47,6 +49,8 @@ type Instr struct {
 	// Slot is the position of its argument in Scalars, Inputs or Checks. A
 	// Lit has its value here.
 	Slot uint64
+	// Origin is its position in the program, or that of what it was rewritten from.
+	Origin int
 }
 
 // Reset empties p and keeps its capacity.
@@ -101,7 +105,7 @@ func (p *Program) Decode() (instrs []Instr, outputs []int) {
 	var scalars, inputs, checks uint64
 	take := func(counter *uint64) uint64 { *counter++; return *counter - 1 }
 	for r := reader(p.Key); len(r) > 0; {
-		in := Instr{Op: prim.Op(r.next())}
+		in := Instr{Op: prim.Op(r.next()), Origin: len(instrs)}
 		if in.Op == prim.Invalid {
 			outputs = append(outputs, int(r.next()))
 			continue

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/lullgraph/lull/internal/driver"
+	"github.com/lullgraph/lull/internal/report"
 )
 
 // Runner is a device as package graph sees it.
@@ -21,9 +22,16 @@ type Runner interface {
 	Stream(b *Buffer, fill func(piece []byte) error) error
 	// Receive allocates b and copies another device's buffer to it.
 	Receive(b *Buffer, from Runner, src *Buffer) error
+	// Download copies what a run or an upload has written.
+	Download(data []byte, addr uintptr) error
 	// Alloc gives b memory.
 	Alloc(b *Buffer) error
 	Backend() driver.Device
+
+	// Explain plans p, and neither compiles nor runs it.
+	Explain(p *Program) (*report.Program, error)
+	// Watchers is told of the device's work.
+	Watchers() *report.Watchers
 
 	// Sent counts bytes that another device has received.
 	Sent(bytes int)

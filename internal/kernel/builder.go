@@ -53,6 +53,7 @@ func (b *Builder) Value(v Value) int {
 // for those of s. A load for which forward, if not nil, finds a value is that
 // value instead.
 func (b *Builder) Import(s *Stage, accesses []Access, forward func(*Access) (int, bool)) {
+	b.Origins = append(slices.Clip(b.Origins), s.Origins...)
 	live := make([]bool, len(s.Values))
 	for _, st := range s.Stores {
 		live[st.Value] = true

@@ -83,6 +83,10 @@ type Stage struct {
 	// Combine is the reduction of a Scan or a Scatter. prim.Update keeps the last term.
 	Combine prim.Op
 	Wanted  int // of a Sort
+
+	// Only a plan that is being explained has these.
+	Origins []int          // the program's instructions that it computes
+	Apart   map[int]string // for a buffer, why it is not in the kernel that writes that
 }
 
 // Value is one scalar operation. It is comparable, and unused fields are zero.

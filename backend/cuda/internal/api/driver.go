@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 	"unsafe"
 )
 
@@ -31,8 +32,8 @@ type Driver struct {
 	memAlloc, memFree, hostAlloc, hostFree, register, unregister function
 	toDevice, toHost, onDevice, peer, memset                     function
 
-	streamCreate, streamDestroy, streamWait, streamSync           function
-	eventCreate, eventDestroy, eventRecord, eventQuery, eventSync function
+	streamCreate, streamDestroy, streamWait, streamSync                         function
+	eventCreate, eventDestroy, eventRecord, eventQuery, eventSync, eventElapsed function
 
 	moduleLoad, moduleUnload, moduleFunction, functionAttribute, launch function
 
@@ -85,6 +86,11 @@ func (d *Driver) bind(l *library) {
 	d.streamCreate, d.streamDestroy, d.streamWait, d.streamSync = f("cuStreamCreate"), f("cuStreamDestroy_v2"), f("cuStreamWaitEvent"), f("cuStreamSynchronize")
 	d.eventCreate, d.eventDestroy, d.eventRecord = f("cuEventCreate"), f("cuEventDestroy_v2"), f("cuEventRecord")
 	d.eventQuery, d.eventSync = f("cuEventQuery"), f("cuEventSynchronize")
+	if d.Version.Major < 13 {
+		d.eventElapsed = f("cuEventElapsedTime")
+	} else {
+		d.eventElapsed = f("cuEventElapsedTime_v2")
+	}
 	d.moduleLoad, d.moduleUnload, d.moduleFunction = f("cuModuleLoadData"), f("cuModuleUnload"), f("cuModuleGetFunction")
 	d.functionAttribute, d.launch = f("cuFuncSetAttribute"), f("cuLaunchKernel")
 	d.graphCreate, d.graphDestroy, d.graphAdd = f("cuGraphCreate"), f("cuGraphDestroy"), f("cuGraphAddKernelNode_v2")
@@ -168,11 +174,21 @@ func (d *Driver) After(s Stream, e Event) error {
 // Drain waits for all of a stream's work.
 func (d *Driver) Drain(s Stream) error { return d.call(d.streamSync, uintptr(s)) }
 
-// NewEvent returns an event that takes no times.
-func (d *Driver) NewEvent() (e Event, err error) {
-	const disableTiming = 2
-	err = d.call(d.eventCreate, uintptr(unsafe.Pointer(&e)), disableTiming)
+// NewEvent returns an event. One that is not timed costs less.
+func (d *Driver) NewEvent(timed bool) (e Event, err error) {
+	var flags uintptr = 2 // CU_EVENT_DISABLE_TIMING
+	if timed {
+		flags = 0
+	}
+	err = d.call(d.eventCreate, uintptr(unsafe.Pointer(&e)), flags)
 	return e, err
+}
+
+// Elapsed returns the time between two timed events that have been reached.
+func (d *Driver) Elapsed(from, to Event) (time.Duration, error) {
+	var ms float32
+	err := d.call(d.eventElapsed, uintptr(unsafe.Pointer(&ms)), uintptr(from), uintptr(to))
+	return time.Duration(float64(ms) * float64(time.Millisecond)), err
 }
 
 // DestroyEvent frees an event.

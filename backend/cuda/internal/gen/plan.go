@@ -15,6 +15,7 @@ type planner struct {
 	checks  map[int]int     // the word of each check
 
 	// Of the pass at hand.
+	kernel  int
 	homes   map[int]home
 	scratch int
 	steps   []Step
@@ -30,8 +31,8 @@ type home struct {
 // Generate returns the program of a plan's kernels.
 func Generate(kernels []*kernel.Kernel, buffers []kernel.Buffer, limits Limits) *Program {
 	p := &planner{Limits: limits, Program: &Program{}, buffers: slices.Clip(buffers), checks: map[int]int{}}
-	for _, k := range kernels {
-		if len(k.Stages) > 0 {
+	for i, k := range kernels {
+		if p.kernel = i; len(k.Stages) > 0 {
 			p.tiles(k)
 		}
 		if len(k.Tail) > 0 {
@@ -44,7 +45,7 @@ func Generate(kernels []*kernel.Kernel, buffers []kernel.Buffer, limits Limits) 
 func (p *planner) beginPass() { p.homes, p.scratch, p.steps = map[int]home{}, 0, nil }
 
 func (p *planner) endPass(rounds []int, stages []*kernel.Stage) {
-	pass := Pass{Rounds: rounds, Steps: p.steps}
+	pass := Pass{Kernel: p.kernel, Rounds: rounds, Steps: p.steps}
 	for _, s := range stages {
 		pass.Work += s.Points(0) * pointWork(s)
 	}

@@ -51,6 +51,7 @@ type Check struct {
 
 // Pass is steps that run once for each position in an array of rounds.
 type Pass struct {
+	Kernel int
 	Rounds []int
 	Steps  []Step
 	Work   float64 // of a round

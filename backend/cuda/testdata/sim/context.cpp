@@ -1,4 +1,5 @@
 // Devices, contexts, streams and events.
+#include <chrono>
 #include <cstdio>
 
 #include "driver.h"
@@ -15,6 +16,8 @@ thread_local std::vector<Context *> stack;
 struct Event {
 	Context *context;
 	Position position;
+	bool timed;
+	std::shared_ptr<std::chrono::steady_clock::time_point> reached;
 };
 
 // They are never destroyed, since other threads may still call at exit.
@@ -176,8 +179,9 @@ CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned flags) {
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
 	CALL_IN_CONTEXT();
-	NEED(flags == CU_EVENT_DISABLE_TIMING, INVALID_VALUE);
+	NEED(flags == CU_EVENT_DISABLE_TIMING || flags == CU_EVENT_DEFAULT, INVALID_VALUE);
 	events.add(event);
+	events.find(*event)->timed = flags == CU_EVENT_DEFAULT;
 	return CUDA_SUCCESS;
 }
 
@@ -189,9 +193,29 @@ CUresult cuEventDestroy(CUevent event) {
 CUresult cuEventRecord(CUevent event, CUstream handle) {
 	CALL_IN_CONTEXT();
 	NEED(stream(handle) && events.find(event), INVALID_HANDLE);
-	events.find(event)->position = stream(handle)->end();
+	auto e = events.find(event);
+	if (e->timed) {
+		auto reached = e->reached = std::make_shared<std::chrono::steady_clock::time_point>();
+		stream(handle)->queue.push_back({[reached] { *reached = std::chrono::steady_clock::now(); }, {}, {}});
+	}
+	e->position = stream(handle)->end();
 	return CUDA_SUCCESS;
 }
+
+CUresult cuEventElapsedTime(float *ms, CUevent from, CUevent to) {
+	CALL_IN_CONTEXT();
+	for (CUevent event : {from, to}) {
+		auto e = events.find(event);
+		NEED(e && e->reached, INVALID_HANDLE);
+		NEED(e->position.stream->done >= e->position.count, NOT_READY);
+	}
+	*ms = std::chrono::duration<float, std::milli>(*events.find(to)->reached - *events.find(from)->reached).count();
+	return CUDA_SUCCESS;
+}
+
+// The name that CUDA 12 has for it.
+extern "C" CUresult elapsedTime12(float *ms, CUevent from, CUevent to) asm("cuEventElapsedTime");
+CUresult elapsedTime12(float *ms, CUevent from, CUevent to) { return cuEventElapsedTime(ms, from, to); }
 
 CUresult cuEventQuery(CUevent event) {
 	CALL_IN_CONTEXT();

@@ -1,0 +1,37 @@
+package cpu
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lullgraph/lull/internal/kernel"
+)
+
+// Source lists the vector program of each loop, which an emitter turns into machine
+// code an instruction at a time, and says what runs the other stages.
+func (h *host) Source(k *kernel.Kernel, buffers []kernel.Buffer) (string, error) {
+	l, err := (&host{crew: h.crew}).compile(k, buffers) // for the interpreter, which maps nothing
+	if err != nil {
+		return "", err
+	}
+	var text strings.Builder
+	if l.tiles > 0 {
+		fmt.Fprintf(&text, "// %d tiles of %v\n", l.tiles, l.tile)
+	}
+	for i, stage := range slices.Concat(l.stages, l.tail) {
+		if p, ok := stage.(*powers); ok {
+			stage = p.loop
+		}
+		fmt.Fprintf(&text, "// stage %d: ", i+1)
+		switch s := stage.(type) {
+		case *loop:
+			text.WriteString(s.program.String())
+		case *product:
+			fmt.Fprintf(&text, "the blocked matrix product, %d columns at a time\n", s.plan.Width)
+		default:
+			text.WriteString("plain Go\n")
+		}
+	}
+	return text.String(), nil
+}

@@ -1,0 +1,61 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+)
+
+func (p Plan) summary() string {
+	kernels, moved, peak := p.Totals()
+	return fmt.Sprintf("kernels: %d; moved: %s; peak: %s beside what is stored", kernels, Bytes(moved), Bytes(peak))
+}
+
+// Text lists the kernels and their stages.
+func (p Plan) Text() string {
+	var text strings.Builder
+	line := func(depth int, format string, args ...any) {
+		fmt.Fprintf(&text, strings.Repeat("  ", depth)+format+"\n", args...)
+	}
+	n := p.names()
+	line(0, "%s", p.summary())
+	for _, program := range p {
+		line(0, "on %s", program.Device)
+		for _, first := range program.Before {
+			line(0, "first %s", first)
+		}
+		for _, k := range program.Kernels {
+			line(0, "%s", n.heading(k))
+			for _, s := range k.Stages {
+				var from, to []string
+				for _, in := range s.Inputs {
+					from = append(from, n.buffers[in.Buffer]+" ")
+				}
+				for _, out := range s.Outputs {
+					to = append(to, n.describe(out))
+				}
+				line(1, "%s: %s; %s→ %s", s.heading(), work(s), strings.Join(from, ""), strings.Join(to, ", "))
+				for _, source := range lines(s) {
+					line(2, "%s", source)
+				}
+				for _, in := range s.Inputs {
+					if in.Apart != "" {
+						line(2, "apart from kernel %d, which writes %s: %s", n.kernels[in.From.Kernel], n.buffers[in.Buffer], in.Apart)
+					}
+				}
+			}
+		}
+	}
+	return text.String()
+}
+
+// Code lists the generated code of each kernel.
+func (p Plan) Code() string {
+	var text strings.Builder
+	n := p.names()
+	for _, program := range p {
+		for _, k := range program.Kernels {
+			fmt.Fprintf(&text, "// kernel %d on %s: %s\n%s\n", n.kernels[k], program.Device, work(k.Stages...), k.Code)
+		}
+	}
+	return text.String()
+}

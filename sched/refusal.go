@@ -1,0 +1,38 @@
+package sched
+
+import (
+	"slices"
+
+	"github.com/lullgraph/lull/internal/kernel"
+)
+
+// refusal is why a stage is not in the kernel whose result it reads.
+type refusal string
+
+const (
+	between    refusal = "another kernel must run between them"
+	spreading  refusal = "it spreads windows for a product, which it leads"
+	afterTail  refusal = "it needs that kernel's tail, which follows all its tiles"
+	serial     refusal = "scans, scatters and index checks share no tiles"
+	full       refusal = "that kernel has the most stages allowed"
+	acrossRows refusal = "it needs more of the result than one tile has"
+	badTiles   refusal = "shared tiles would be too few for the threads, or too large for the cache"
+	elsewhere  refusal = "it joined the kernel of another operand"
+)
+
+// explain notes why s, which add has just put at a place, is apart from its sources.
+func (t *tiler) explain(s *kernel.Stage, at place) {
+	stages, after := at.Stages, t.sources(s)
+	if at.tail {
+		stages = at.Tail
+	}
+	apart := map[int]string{}
+	for _, b := range slices.AppendSeq(slices.Collect(loads(s)), stores(s)) {
+		if i := slices.Index(after, t.writers[b]); i >= len(t.refused) {
+			apart[b] = string(elsewhere)
+		} else if i >= 0 {
+			apart[b] = string(t.refused[i])
+		}
+	}
+	stages[len(stages)-1].Apart = apart
+}
