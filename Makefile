@@ -28,6 +28,7 @@ fuzz:
 	for parser in Safetensors Npy Zip LegacyTorch Pickle; do \
 		go test ./checkpoint -run XXX -fuzz Fuzz$$parser -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1s || exit; \
 	done
+	go test ./data -run XXX -fuzz FuzzZarr -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1s
 
 vet:
 	go vet ./...
@@ -47,10 +48,12 @@ cross:
 bench:
 	go run ./bench -peers $(PEERS)
 	go run ./bench -peers $(PEERS) -models
+	go run ./bench -peers $(PEERS) -training
 
 # Needs micromamba. NumPy is faster with OpenBLAS than with MKL on AMD.
 peers:
-	micromamba create -y -p $(abspath $(PEERS))/torch -c conda-forge python=3.12 pytorch-cpu jax safetensors transformers timm
+	micromamba create -y -p $(abspath $(PEERS))/torch -c conda-forge python=3.12 pytorch-cpu jax safetensors transformers timm pip
+	$(PEERS)/torch/bin/python -m pip install annbatch zarrs
 	micromamba create -y -p $(abspath $(PEERS))/numpy -c conda-forge python=3.12 numpy 'libblas=*=*openblas'
 	cd bench/peers/gomlx && GOEXPERIMENT=simd go build -o $(abspath $(PEERS))/gomlx .
 

@@ -27,6 +27,7 @@ var (
 	rounds     = flag.Int("rounds", 2, "how often to time everything; the least median counts")
 	large      = flag.Bool("large", false, "use sizes that fill a GPU")
 	models     = flag.Bool("models", false, "time loading, GPT-2 and ResNet-18 instead, which downloads them")
+	training   = flag.Bool("training", false, "time the loader, the meter and the autoencoder instead")
 	sweep      = flag.Bool("sweep", true, "also time other sizes, Float64 and cpu:avx2")
 )
 
@@ -61,6 +62,8 @@ func run(names []string) error {
 
 	if *models {
 		return compareModels(dev)
+	} else if *training {
+		return compareTraining(dev)
 	}
 	if chosen := choose(workloads); chosen != nil {
 		if err := compare(dev, chosen); err != nil {

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/lullgraph/lull/internal/fault"
+	"github.com/lullgraph/lull/internal/npy"
 	"github.com/lullgraph/lull/ops"
 )
 
@@ -99,7 +100,7 @@ func (r *Reader) parse(file *io.SectionReader, mayBeIndex bool) error {
 		return r.readSafetensors(file)
 	case begins("PK"):
 		return r.readZip(file)
-	case begins(npyMagic):
+	case begins(npy.Magic):
 		return r.readNpy("", &section{file})
 	case begins("\x80"):
 		return r.readLegacyTorch(file)

@@ -17,6 +17,12 @@ func (g *Graph) Stream(dtype prim.DType, shape []int, fill func(piece []byte) er
 	return g.filled(dtype, shape, func(s *store) error { return g.runner.Stream(&s.Buffer, fill) })
 }
 
+// Stage is Upload for flat.Runner's Stage. The caller promises to release the node, so
+// it does not age history, and a loader that works ahead never flushes a step in the making.
+func (g *Graph) Stage(dtype prim.DType, shape []int, staging func() []byte, fill func(data []byte) error) (*Node, error) {
+	return g.held(dtype, shape, func(s *store) error { return g.runner.Stage(&s.Buffer, staging, fill) })
+}
+
 // Adopt returns a node that has one hold on device memory, which fill writes.
 func (g *Graph) Adopt(dtype prim.DType, shape []int, fill func(addr uintptr) error) (*Node, error) {
 	return g.filled(dtype, shape, func(s *store) error {
@@ -28,6 +34,14 @@ func (g *Graph) Adopt(dtype prim.DType, shape []int, fill func(addr uintptr) err
 }
 
 func (g *Graph) filled(dtype prim.DType, shape []int, fill func(*store) error) (*Node, error) {
+	n, err := g.held(dtype, shape, fill)
+	if err == nil {
+		g.age(n.bytes())
+	}
+	return n, err
+}
+
+func (g *Graph) held(dtype prim.DType, shape []int, fill func(*store) error) (*Node, error) {
 	if err := g.runner.Enter(); err != nil {
 		return nil, err
 	}
@@ -39,7 +53,6 @@ func (g *Graph) filled(dtype prim.DType, shape []int, fill func(*store) error) (
 	if err := fill(s); err != nil {
 		return nil, err
 	}
-	g.age(s.Size)
 	n := g.leaf(dtype, shape, s)
 	n.hold.count = 1
 	return n, nil

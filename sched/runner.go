@@ -94,6 +94,23 @@ func (r *Runner) Stream(b *flat.Buffer, fill func([]byte) error) error {
 	return r.dev.Stream(b.Addr(), b.Size, fill)
 }
 
+// Stage implements flat.Runner.
+func (r *Runner) Stage(b *flat.Buffer, staging func() []byte, fill func([]byte) error) error {
+	if err := r.Alloc(b); err != nil || b.Size == 0 {
+		return err
+	}
+	if host, ok := r.dev.(driver.InHost); ok {
+		r.uploaded.Add(int64(b.Size))
+		defer r.watchers.Begin(report.Copy, "upload", b.Size).End()
+		return fill(host.Bytes(b.Addr(), b.Size))
+	}
+	data := staging()
+	if err := fill(data); err != nil {
+		return err
+	}
+	return r.Upload(b, data)
+}
+
 // Receive implements flat.Runner.
 func (r *Runner) Receive(b *flat.Buffer, from flat.Runner, src *flat.Buffer) error {
 	if err := r.Alloc(b); err != nil || b.Size == 0 {

@@ -71,6 +71,9 @@ func (h *host) Map(size int) (uintptr, func(), error) {
 	return region.Addr, region.Unmap, err
 }
 
+// Bytes implements driver.InHost.
+func (h *host) Bytes(addr uintptr, size int) []byte { return hostmem.Slice[byte](addr, size) }
+
 func (h *host) Upload(addr uintptr, data []byte) error {
 	copy(hostmem.Slice[byte](addr, len(data)), data)
 	return nil

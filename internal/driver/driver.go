@@ -126,6 +126,11 @@ type Shared interface {
 	Share(f func(stream uintptr) error) error
 }
 
+// InHost is a Device whose memory is the host's.
+type InHost interface {
+	Bytes(addr uintptr, size int) []byte
+}
+
 // Options are what a device is opened with.
 type Options struct {
 	Variant string // what follows the colon in its name

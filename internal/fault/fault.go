@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path"
 	"runtime"
+	"slices"
 	"strings"
 )
 
@@ -100,5 +101,6 @@ func (s Site) Call() (function, line string) {
 // a program or a test.
 func inEngine(frame runtime.Frame) bool {
 	rest, ok := strings.CutPrefix(frame.Function, "github.com/lullgraph/lull/")
-	return ok && !strings.HasSuffix(frame.File, "_test.go") && !strings.HasPrefix(rest, "examples/") && !strings.HasPrefix(rest, "internal/lulltest")
+	programs := []string{"examples/", "internal/models/", "internal/lulltest"}
+	return ok && !strings.HasSuffix(frame.File, "_test.go") && !slices.ContainsFunc(programs, func(p string) bool { return strings.HasPrefix(rest, p) })
 }

@@ -20,6 +20,9 @@ type Runner interface {
 	Upload(b *Buffer, data []byte) error
 	// Stream is Upload of what fill writes; see driver.Device.
 	Stream(b *Buffer, fill func(piece []byte) error) error
+	// Stage is Upload of what fill writes at once: in b itself if the host can reach
+	// that, and otherwise in what staging returns.
+	Stage(b *Buffer, staging func() []byte, fill func(data []byte) error) error
 	// Receive allocates b and copies another device's buffer to it.
 	Receive(b *Buffer, from Runner, src *Buffer) error
 	// Download copies what a run or an upload has written.
