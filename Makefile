@@ -3,7 +3,7 @@ LINT = .tools/golangci-lint-$(LINT_VERSION)
 PEERS = .peers
 SYSTEMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64 linux/386
 
-.PHONY: test test-race test-neon test-long test-models fuzz vet lint cross bench peers
+.PHONY: test test-race test-neon test-long test-models soak fuzz vet lint cross bench peers
 
 test:
 	go test ./...
@@ -21,6 +21,11 @@ test-long:
 # It downloads 600 MB, once.
 test-models:
 	go test -count=1 ./examples/gpt2 ./examples/resnet -download
+
+soak:
+	go test -count=1 -timeout 1h -v ./internal/soak -long -skip Crowd
+	go test -count=1 -timeout 1h -v -race ./internal/soak -long -run Crowd
+	go test ./internal/soak -run XXX -bench Cancelling -benchtime 10x
 
 FUZZ_TIME = 30s
 
@@ -49,6 +54,7 @@ bench:
 	go run ./bench -peers $(PEERS)
 	go run ./bench -peers $(PEERS) -models
 	go run ./bench -peers $(PEERS) -training
+	if command -v mpicc; then $(MAKE) bench-mpi; fi
 
 # Needs micromamba. NumPy is faster with OpenBLAS than with MKL on AMD.
 peers:
@@ -58,3 +64,5 @@ peers:
 	cd bench/peers/gomlx && GOEXPERIMENT=simd go build -o $(abspath $(PEERS))/gomlx .
 
 include backend/cuda/cuda.mk
+include api/api.mk
+include dist/mpi.mk

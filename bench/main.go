@@ -28,6 +28,7 @@ var (
 	large      = flag.Bool("large", false, "use sizes that fill a GPU")
 	models     = flag.Bool("models", false, "time loading, GPT-2 and ResNet-18 instead, which downloads them")
 	training   = flag.Bool("training", false, "time the loader, the meter and the autoencoder instead")
+	ranked     = flag.String("ranks", "", "examples/distributed, built with MPI, to time on one rank and on two instead")
 	sweep      = flag.Bool("sweep", true, "also time other sizes, Float64 and cpu:avx2")
 )
 
@@ -64,6 +65,8 @@ func run(names []string) error {
 		return compareModels(dev)
 	} else if *training {
 		return compareTraining(dev)
+	} else if *ranked != "" {
+		return compareRanks(*ranked)
 	}
 	if chosen := choose(workloads); chosen != nil {
 		if err := compare(dev, chosen); err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/natefinch/atomic"
 
 	"github.com/lullgraph/lull/graph"
+	"github.com/lullgraph/lull/internal/flat"
 	"github.com/lullgraph/lull/internal/handle"
 	"github.com/lullgraph/lull/internal/hostmem"
 	"github.com/lullgraph/lull/internal/prim"
@@ -98,7 +99,7 @@ func write(ctx context.Context, to io.Writer, format func(io.Writer, []Info) (*w
 		return err
 	}
 	d := &destination{ctx: ctx, writer: w}
-	err = c.Deliver(func(i int) graph.Destination { d.info = infos[i]; return d })
+	err = c.Deliver(func(i int) flat.Destination { d.info = infos[i]; return d })
 	if err = cmp.Or(err, d.err); err == nil && w.end != nil {
 		err = w.end()
 	}

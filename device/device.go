@@ -44,7 +44,7 @@ func (d *Device) Fallback() error {
 	if d.runner() == nil {
 		return nil
 	}
-	return d.runner().Fallback()
+	return d.runner().Settings().Fallback
 }
 
 // Close ends the commits that are running, with ErrClosed, and frees all of the

@@ -11,6 +11,7 @@ import (
 	_ "github.com/lullgraph/lull/backend/cpu" // the CPU is always present
 	"github.com/lullgraph/lull/graph"
 	"github.com/lullgraph/lull/internal/driver"
+	"github.com/lullgraph/lull/internal/flat"
 	"github.com/lullgraph/lull/sched"
 )
 
@@ -22,9 +23,8 @@ type Option struct{ apply func(*settings) }
 
 type settings struct {
 	driver.Options
-	limit          int64 // 0 for the default
-	lines, trapNaN bool
-	err            error
+	flat.Settings
+	err error
 }
 
 // Threads sets how many threads, from 1 to 4096, share a kernel on the CPU. The
@@ -43,7 +43,7 @@ func Threads(n int) Option {
 // has is lowered to that.
 func MemoryLimit(bytes int64) Option {
 	return Option{func(s *settings) {
-		if s.limit = bytes; bytes < 1 {
+		if s.Limit = bytes; bytes < 1 {
 			s.err = fmt.Errorf("option MemoryLimit(%d) is not positive", bytes)
 		}
 	}}
@@ -55,13 +55,13 @@ func TF32() Option { return Option{func(s *settings) { s.TF32 = true }} }
 
 // Lines makes each operation record the line that called it, for the plans of
 // txn.Explain and for traces. That costs about a microsecond an operation.
-func Lines() Option { return Option{func(s *settings) { s.lines = true }} }
+func Lines() Option { return Option{func(s *settings) { s.Lines = true }} }
 
 // TrapNaN makes a commit fail with ErrNaN if a tensor that it computes for a mark,
 // or stores, has a NaN. The error names the first operation that produced it, and
 // its line. A NaN that no result has, such as one that Where leaves out, passes.
 // It implies Lines, and adds a pass over the results and a wait to each commit.
-func TrapNaN() Option { return Option{func(s *settings) { s.lines, s.trapNaN = true, true }} }
+func TrapNaN() Option { return Option{func(s *settings) { s.Lines, s.TrapNaN = true, true }} }
 
 // Open returns a device of its own, which shares no tensor or memory with
 // another.
@@ -95,11 +95,11 @@ func Open(name string, options ...Option) (*Device, error) {
 			return nil, fmt.Errorf("lull: Open %s: %w", what, err)
 		}
 	}
-	limit := min(cmp.Or(s.limit, dev.Capacity()/5*4), dev.Capacity())
-	runner := sched.New(dev, limit, errors.Join(skipped, dev.Fallback()), s.trapNaN)
-	g := graph.New(runner, s.lines)
+	s.Limit, s.Fallback = min(cmp.Or(s.Limit, dev.Capacity()/5*4), dev.Capacity()), errors.Join(skipped, dev.Fallback())
+	runner := sched.New(dev, s.Settings)
+	g := graph.New(runner)
 	// Every tensor refers to its graph, so this runs only when none is left.
-	runtime.AddCleanup(g, func(r *sched.Runner) { _ = r.Close() }, runner)
+	runtime.AddCleanup(g, func(r flat.Runner) { _ = r.Close() }, runner)
 	return (*Device)(g), nil
 }
 

@@ -204,7 +204,7 @@ func (c *Commit) Run(ctx context.Context) error {
 		c.confirm(d)
 	}
 	for i := 0; c.spoiled && i < len(c.patches); i++ {
-		c.patches[i].old.maker = c
+		c.patches[i].restore()
 	}
 	c.after, c.dependents, c.patches = nil, nil, nil
 	d.Unlock()

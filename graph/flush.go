@@ -91,7 +91,7 @@ func (d *domain) oldHistory(root *Node) (frontier []*Node) {
 			return false
 		}
 		old := n.seq <= oldSeq || n.graph == g && n.born < oldBytes && n.op.Class() != prim.View
-		if old && int64(n.bytes()) <= n.graph.runner.Limit()/4 {
+		if old && int64(n.bytes()) <= n.graph.runner.Settings().Limit/4 {
 			frontier = append(frontier, n)
 			return false
 		}

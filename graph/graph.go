@@ -23,10 +23,9 @@ type Graph struct {
 	domain atomic.Pointer[domain]
 }
 
-// New returns an empty graph whose work runs on r. With lines, its programs say
-// which call made each instruction.
-func New(r flat.Runner, lines bool) *Graph {
-	g := &Graph{runner: r, lines: lines, budget: min(r.Limit()/16, 1<<30)}
+// New returns an empty graph whose work runs on r.
+func New(r flat.Runner) *Graph {
+	g := &Graph{runner: r, lines: r.Settings().Lines, budget: min(r.Settings().Limit/16, 1<<30)}
 	g.domain.Store(&domain{clock: 1})
 	return g
 }

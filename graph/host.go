@@ -4,22 +4,12 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/lullgraph/lull/internal/fault"
 	"github.com/lullgraph/lull/internal/flat"
 	"github.com/lullgraph/lull/internal/prim"
 )
 
-// HostCall is a Go function in the graph.
-type HostCall struct {
-	Name string
-	Site fault.Site
-	// Run gets copies of its inputs' bytes and zeroed ones for its result, all
-	// aligned to 8.
-	Run func(ctx context.Context, in [][]byte, out []byte) error
-}
-
 // OnHost returns a node that call computes from others of g.
-func (g *Graph) OnHost(call *HostCall, dtype prim.DType, shape []int, in ...*Node) *Node {
+func (g *Graph) OnHost(call *flat.HostCall, dtype prim.DType, shape []int, in ...*Node) *Node {
 	n := g.Apply(prim.Host, dtype, shape, nil, 0, in...)
 	n.more.call = call
 	return n
@@ -27,7 +17,7 @@ func (g *Graph) OnHost(call *HostCall, dtype prim.DType, shape []int, in ...*Nod
 
 // hostCall is a HostCall in a commit.
 type hostCall struct {
-	*HostCall
+	*flat.HostCall
 	in  []*store
 	out *store
 }

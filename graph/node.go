@@ -41,7 +41,7 @@ type extra struct {
 	rest     []*Node    // inputs after the second
 	site     fault.Site // if the graph records lines
 	check    flat.Check
-	call     *HostCall
+	call     *flat.HostCall
 	backward Backward
 	err      error
 	pinned   []*store // what a Var's first value needs until it is computed

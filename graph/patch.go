@@ -9,16 +9,17 @@ import (
 )
 
 // patch is a Set of a Var to its own value with one slice replaced. It is written in
-// place once all else has succeeded, so every reader has seen the old value, and there
-// is never anything to roll back.
+// place once all else has succeeded, so every reader has seen the old value. The slice
+// that it overwrites is saved first, in case writing fails half way.
 type patch struct {
-	set             int // its position among the marks
-	graph           *Graph
-	dtype           prim.DType
-	shape, piece    []int
-	axis            int
-	start           uint64
-	old, slice, new *store
+	set                    int // its position among the marks
+	graph                  *Graph
+	dtype                  prim.DType
+	shape, piece           []int
+	axis                   int
+	start                  uint64
+	value, replaced        *Node // the Var's old value, and its slice
+	old, saved, slice, new *store
 }
 
 // patchBytes is the least that is patched. Less is copied sooner than a GPU is waited
@@ -46,9 +47,12 @@ func (c *Commit) findPatches(m *Marks, roots []*Node) []*Node {
 			roots, shared = slices.Clone(roots), aliased(roots)
 		}
 		if !shared[old.buf] {
+			replaced := &Node{graph: n.graph, op: prim.Slice, dtype: n.dtype, shape: n.in[1].shape, scalar: n.scalar, in: [2]*Node{n.in[0]}, more: &extra{attr: n.attr(), site: n.site()}}
 			roots[at] = n.in[1]
+			roots = append(roots, replaced)
 			c.patches = append(c.patches, patch{
-				set: i, graph: n.graph, dtype: n.dtype, shape: n.shape, piece: n.in[1].shape, axis: n.attr()[0], start: n.scalar, old: old.buf,
+				set: i, graph: n.graph, dtype: n.dtype, shape: n.shape, piece: n.in[1].shape, axis: n.attr()[0], start: n.scalar,
+				value: old, replaced: replaced, old: old.buf,
 			})
 		}
 	}
@@ -73,7 +77,7 @@ func (b *builder) storeOfSet(i int, value *Node) *store {
 		return b.storeOf(value)
 	}
 	p := &b.patches[at]
-	p.slice, p.new = b.storeOf(value.in[1]), &store{maker: b.Commit}
+	p.saved, p.slice, p.new = b.storeOf(p.replaced), b.storeOf(value.in[1]), &store{maker: b.Commit}
 	p.new.Size = p.old.Size
 	b.use(p.old)
 	b.use(p.new)
@@ -99,11 +103,10 @@ func (c *Commit) patchProgram(g *Graph) *flat.Program {
 	return program
 }
 
-// writePatches cannot be cancelled. Writing twice does no harm, so it tries twice; if it
-// still fails, the old values may be half written, and from then on give its error.
+// writePatches cannot be cancelled.
 func (c *Commit) writePatches() error {
 	for _, g := range c.graphs {
-		if program := c.patchProgram(g); program != nil && g.runner.Run(context.Background(), program) != nil {
+		if program := c.patchProgram(g); program != nil {
 			if err := g.runner.Run(context.Background(), program); err != nil {
 				c.spoiled = true
 				return err
@@ -114,4 +117,15 @@ func (c *Commit) writePatches() error {
 		p.new.Take(&p.old.Buffer)
 	}
 	return nil
+}
+
+// restore puts the saved slice back into an old value that may be half written. The device
+// has just failed, so that is left to the next commit that needs it, as a Var's first value is.
+func (p *patch) restore() {
+	g, n := p.graph, p.value
+	p.saved.maker = nil
+	mended := &Node{graph: g, op: prim.Update, dtype: p.dtype, shape: p.shape, scalar: p.start, oldest: ageless, more: &extra{attr: []int{p.axis}}}
+	mended.in = [2]*Node{g.leaf(p.dtype, p.shape, p.old), g.leaf(p.dtype, p.piece, p.saved)}
+	n.detach()
+	n.op, n.in[0], n.more = prim.Reshape, mended, &extra{site: n.site(), pinned: []*store{p.old, p.saved}}
 }

@@ -14,13 +14,6 @@ type result struct {
 	store *store
 }
 
-// Destination receives the bytes of a read.
-type Destination interface {
-	// Room returns where the bytes may be put before Fill, or nil to do without them.
-	Room() []byte
-	Fill(data []byte)
-}
-
 // placeReads gives each read to the last part on its device. A read waits for
 // its device even if there is nothing to compute.
 func (b *builder) placeReads() {
@@ -42,7 +35,7 @@ func (b *builder) placeReads() {
 
 // Deliver fills the destination of each read. It is called once, after Run has
 // succeeded. On an error it has filled none, unless the device was lost.
-func (c *Commit) Deliver(destination func(i int) Destination) error {
+func (c *Commit) Deliver(destination func(i int) flat.Destination) error {
 	if len(c.reads) == 0 {
 		return nil
 	}

@@ -26,7 +26,7 @@ type Options struct {
 	Every int
 	// Warmup is how many steps come before the first that is observed.
 	Warmup int
-	// Limit, unless it is 0, is the number of observed steps after which Done is true.
+	// Limit, unless it is 0, is the number of observed steps after which Finished is true.
 	Limit int
 	// JSON gets a line for each report, and Bar a progress bar. They are written from another
 	// goroutine, until Close returns.
@@ -82,7 +82,7 @@ func (m *Meter) open() bool { return m != nil && m.watchers != nil }
 // one element, its mean over those items.
 func (m *Meter) Commit(ctx context.Context, tx *txn.Txn, items int, losses ...ops.Tensor) error {
 	if err := m.mark(tx, items, losses).Commit(ctx); err != nil {
-		return fault.Here().Wrap("Commit", err)
+		return err
 	}
 	m.count()
 	return nil
@@ -144,8 +144,8 @@ func (m *Meter) read() {
 	}()
 }
 
-// Done reports whether Limit steps have been observed.
-func (m *Meter) Done() bool {
+// Finished reports whether Limit steps have been observed.
+func (m *Meter) Finished() bool {
 	return m != nil && m.options.Limit > 0 && m.steps-m.options.Warmup >= m.options.Limit
 }
 
@@ -173,18 +173,18 @@ func (m *Meter) Close() (Report, error) {
 	return m.ledger.total.report(m.options.Losses), fault.Here().Wrap("Close", err)
 }
 
-// Watch yields what batches does until m is Done, and counts the time that the loop waits for it.
+// Watch yields what batches does until m is Finished, and counts the time that the loop waits for it.
 func Watch[T any](m *Meter, batches iter.Seq2[T, error]) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		if !m.open() || batches == nil {
 			yield(*new(T), fault.New(ops.ErrDevice, "Watch", "the batches are nil, or %v", errClosed))
 			return
-		} else if m.Done() {
+		} else if m.Finished() {
 			return
 		}
 		asked := time.Now()
 		for batch, err := range batches {
-			if m.waited += time.Since(asked); !yield(batch, err) || m.Done() {
+			if m.waited += time.Since(asked); !yield(batch, err) || m.Finished() {
 				return
 			}
 			asked = time.Now()

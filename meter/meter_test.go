@@ -29,7 +29,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	for w := ops.NewVar(ops.Scalar(dev, 8.0)); !m.Done(); {
+	for w := ops.NewVar(ops.Scalar(dev, 8.0)); !m.Finished(); {
 		step := txn.New().Set(w, w.Value().DivScalar(2))
 		if err := m.Commit(context.Background(), step, 32, w.Value().Square()); err != nil {
 			log.Fatal(err)

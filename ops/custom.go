@@ -8,6 +8,7 @@ import (
 	"github.com/lullgraph/lull/device"
 	"github.com/lullgraph/lull/graph"
 	"github.com/lullgraph/lull/internal/fault"
+	"github.com/lullgraph/lull/internal/flat"
 	"github.com/lullgraph/lull/internal/hostmem"
 	"github.com/lullgraph/lull/internal/prim"
 )
@@ -122,7 +123,7 @@ func hostResults[In, Out Element](name string, f func(context.Context, [][]In, [
 			return nil, misuse(device.ErrOutOfMemory, name, "its %.0f bytes are more than a third of the host's %d", bytes, hostmem.Total())
 		}
 	}
-	call := &graph.HostCall{Name: name, Site: fault.Here(), Run: func(ctx context.Context, in [][]byte, out []byte) error {
+	call := &flat.HostCall{Name: name, Site: fault.Here(), Run: func(ctx context.Context, in [][]byte, out []byte) error {
 		inputs, outputs := make([][]In, len(in)), make([][]Out, len(starts)-1)
 		for i, data := range in {
 			inputs[i] = elementsOf[In](data)

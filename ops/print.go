@@ -8,6 +8,7 @@ import (
 
 	"github.com/lullgraph/lull/graph"
 	"github.com/lullgraph/lull/internal/fault"
+	"github.com/lullgraph/lull/internal/flat"
 	"github.com/lullgraph/lull/internal/prim"
 )
 
@@ -62,7 +63,7 @@ func (t Tensor) scalars(ctx context.Context) (scalars []uint64, err error) {
 	}
 	size := t.dtype().Size()
 	data := make(rawBytes, prim.Count(t.shape())*size)
-	if err := c.Deliver(func(int) graph.Destination { return data }); err != nil {
+	if err := c.Deliver(func(int) flat.Destination { return data }); err != nil {
 		return nil, err
 	}
 	for element := range slices.Chunk(data, size) {
@@ -73,7 +74,7 @@ func (t Tensor) scalars(ctx context.Context) (scalars []uint64, err error) {
 	return scalars, nil
 }
 
-// rawBytes is a graph.Destination of the right size.
+// rawBytes is a flat.Destination of the right size.
 type rawBytes []byte
 
 func (b rawBytes) Room() []byte     { return b }

@@ -13,7 +13,7 @@ import (
 )
 
 // Explain implements flat.Runner.
-func (r *Runner) Explain(program *flat.Program) (*report.Program, error) {
+func (r *runner) Explain(program *flat.Program) (*report.Program, error) {
 	p, err := r.schedule(program, true)
 	if err != nil {
 		return nil, err
@@ -30,7 +30,7 @@ func (r *Runner) Explain(program *flat.Program) (*report.Program, error) {
 
 // labels names a plan's kernels. It plans again, so that a plan that is never traced
 // costs no more. Each has the lines of the first program that is.
-func (r *Runner) labels(p *plan, program *flat.Program) []report.Label {
+func (r *runner) labels(p *plan, program *flat.Program) []report.Label {
 	p.labelled.Do(func() {
 		// It fails only where the first planning did.
 		if planner, err := r.schedule(program, true); err == nil {

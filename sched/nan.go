@@ -12,7 +12,7 @@ import (
 
 // findNaN fails if an output of a program that has run has a NaN. It then runs the
 // program again with a probe on each value, and follows the NaN back to its source.
-func (r *Runner) findNaN(ctx context.Context, program *flat.Program) error {
+func (r *runner) findNaN(ctx context.Context, program *flat.Program) error {
 	instrs, outputs := program.Decode()
 	results := prober{Program: flat.Program{Inputs: program.Outputs}}
 	for _, at := range outputs {
@@ -99,7 +99,7 @@ func (p *prober) probe(at int, in *flat.Instr, mask int) int {
 	return len(p.flags) - 1
 }
 
-func (p *prober) run(ctx context.Context, r *Runner) ([]byte, error) {
+func (p *prober) run(ctx context.Context, r *runner) ([]byte, error) {
 	if p.flags == nil {
 		return nil, nil
 	}

@@ -68,7 +68,7 @@ type plan struct {
 }
 
 // schedule runs the passes.
-func (r *Runner) schedule(program *flat.Program, explaining bool) (*planner, error) {
+func (r *runner) schedule(program *flat.Program, explaining bool) (*planner, error) {
 	p := &planner{halfProducts: r.dev.HalfProducts(), explaining: explaining, inputs: len(program.Inputs), firstTemp: len(program.Inputs) + len(program.Outputs)}
 	p.instrs, p.outputs = program.Decode()
 	for _, pass := range passes {

@@ -23,7 +23,7 @@ type run struct {
 var spareRuns = sync.Pool{New: func() any { return new(run) }}
 
 // Run implements flat.Runner.
-func (r *Runner) Run(ctx context.Context, program *flat.Program) (err error) {
+func (r *runner) Run(ctx context.Context, program *flat.Program) (err error) {
 	p := &noPlan
 	if len(program.Key) > 0 {
 		if p, err = r.planFor(program); err != nil {
@@ -31,7 +31,7 @@ func (r *Runner) Run(ctx context.Context, program *flat.Program) (err error) {
 		}
 	}
 	err = r.execute(ctx, p, program)
-	if err == nil && r.trapNaN && program.Sites != nil {
+	if err == nil && r.settings.TrapNaN && program.Sites != nil {
 		return r.findNaN(ctx, program)
 	}
 	if bad, ok := errors.AsType[*driver.IndexError](err); ok {
@@ -44,7 +44,7 @@ func (r *Runner) Run(ctx context.Context, program *flat.Program) (err error) {
 // noPlan serves a program that only reads.
 var noPlan plan
 
-func (r *Runner) planFor(program *flat.Program) (*plan, error) {
+func (r *runner) planFor(program *flat.Program) (*plan, error) {
 	if p := r.plans.get(program.Key); p != nil {
 		return p, nil
 	}
@@ -66,7 +66,7 @@ func (r *Runner) planFor(program *flat.Program) (*plan, error) {
 	return p, nil
 }
 
-func (r *Runner) execute(ctx context.Context, p *plan, program *flat.Program) error {
+func (r *runner) execute(ctx context.Context, p *plan, program *flat.Program) error {
 	x := spareRuns.Get().(*run)
 	x.Args = driver.Args{
 		Buffers: slices.Grow(x.Buffers, p.buffers)[:p.buffers], Scalars: program.Scalars, Reads: x.Reads,
@@ -113,13 +113,13 @@ func (r *Runner) execute(ctx context.Context, p *plan, program *flat.Program) er
 }
 
 // allocate gives every buffer its address.
-func (r *Runner) allocate(x *run, p *plan, program *flat.Program) error {
+func (r *runner) allocate(x *run, p *plan, program *flat.Program) error {
 	needed := float64(p.arena)
 	for _, b := range program.Outputs {
 		needed += float64(b.Size)
 	}
-	if needed > float64(r.limit) {
-		return fmt.Errorf("%w: %.0f bytes are needed, and the device's limit is %d", fault.ErrOutOfMemory, needed, r.limit)
+	if needed > float64(r.settings.Limit) {
+		return fmt.Errorf("%w: %.0f bytes are needed, and the device's limit is %d", fault.ErrOutOfMemory, needed, r.settings.Limit)
 	}
 	for i, b := range program.Inputs {
 		x.Buffers[i] = b.Addr()

@@ -12,14 +12,12 @@ import (
 	"github.com/lullgraph/lull/internal/report"
 )
 
-// Runner owns one device's memory, plans and counters. Its methods are those of
+// runner owns one device's memory, plans and counters. Its methods are those of
 // flat.Runner, which documents them.
-type Runner struct {
+type runner struct {
 	dev      driver.Device
-	fallback error
-	limit    int64
+	settings flat.Settings
 	guarded  bool // each temporary has a mapping of its own
-	trapNaN  bool
 	watchers report.Watchers
 	pool     *pool.Pool
 	plans    *planCache
@@ -32,18 +30,17 @@ type Runner struct {
 	commits, kernels, compiles, syncs, uploaded, read atomic.Int64
 }
 
-// New returns a runner that uses at most limit bytes of dev, and closes it. With
-// trapNaN, a program that has Sites fails if one of its outputs has a NaN.
-func New(dev driver.Device, limit int64, fallback error, trapNaN bool) *Runner {
+// New returns what runs programs on dev, and closes it.
+func New(dev driver.Device, settings flat.Settings) flat.Runner {
 	guarded := hostmem.Guard.Load()
-	return &Runner{
-		dev: dev, fallback: fallback, limit: limit, guarded: guarded, trapNaN: trapNaN,
-		pool: pool.New(dev, limit, guarded), plans: newPlanCache(), left: make(chan struct{}, 1),
+	return &runner{
+		dev: dev, settings: settings, guarded: guarded,
+		pool: pool.New(dev, settings.Limit, guarded), plans: newPlanCache(), left: make(chan struct{}, 1),
 	}
 }
 
 // Enter implements flat.Runner.
-func (r *Runner) Enter() error {
+func (r *runner) Enter() error {
 	if r.entered.Add(1); r.closed.Load() {
 		r.Leave()
 		return fault.ErrClosed
@@ -52,7 +49,7 @@ func (r *Runner) Enter() error {
 }
 
 // Leave implements flat.Runner.
-func (r *Runner) Leave() {
+func (r *runner) Leave() {
 	if r.entered.Add(-1) == 0 && r.closed.Load() {
 		select {
 		case r.left <- struct{}{}:
@@ -62,7 +59,7 @@ func (r *Runner) Leave() {
 }
 
 // Close implements flat.Runner.
-func (r *Runner) Close() error {
+func (r *runner) Close() error {
 	r.closing.Do(func() {
 		for r.closed.Store(true); r.entered.Load() > 0; {
 			<-r.left
@@ -75,7 +72,7 @@ func (r *Runner) Close() error {
 }
 
 // Upload implements flat.Runner.
-func (r *Runner) Upload(b *flat.Buffer, data []byte) error {
+func (r *runner) Upload(b *flat.Buffer, data []byte) error {
 	if err := b.Alloc(r.pool); err != nil || len(data) == 0 {
 		return err
 	}
@@ -85,7 +82,7 @@ func (r *Runner) Upload(b *flat.Buffer, data []byte) error {
 }
 
 // Stream implements flat.Runner.
-func (r *Runner) Stream(b *flat.Buffer, fill func([]byte) error) error {
+func (r *runner) Stream(b *flat.Buffer, fill func([]byte) error) error {
 	if err := r.Alloc(b); err != nil || b.Size == 0 {
 		return err
 	}
@@ -95,7 +92,7 @@ func (r *Runner) Stream(b *flat.Buffer, fill func([]byte) error) error {
 }
 
 // Stage implements flat.Runner.
-func (r *Runner) Stage(b *flat.Buffer, staging func() []byte, fill func([]byte) error) error {
+func (r *runner) Stage(b *flat.Buffer, staging func() []byte, fill func([]byte) error) error {
 	if err := r.Alloc(b); err != nil || b.Size == 0 {
 		return err
 	}
@@ -112,7 +109,7 @@ func (r *Runner) Stage(b *flat.Buffer, staging func() []byte, fill func([]byte) 
 }
 
 // Receive implements flat.Runner.
-func (r *Runner) Receive(b *flat.Buffer, from flat.Runner, src *flat.Buffer) error {
+func (r *runner) Receive(b *flat.Buffer, from flat.Runner, src *flat.Buffer) error {
 	if err := r.Alloc(b); err != nil || b.Size == 0 {
 		return err
 	}
@@ -123,40 +120,37 @@ func (r *Runner) Receive(b *flat.Buffer, from flat.Runner, src *flat.Buffer) err
 }
 
 // Download implements flat.Runner.
-func (r *Runner) Download(data []byte, addr uintptr) error {
+func (r *runner) Download(data []byte, addr uintptr) error {
 	defer r.watchers.Begin(report.Copy, "read", len(data)).End()
 	return r.dev.Download(data, addr)
 }
 
 // Watchers implements flat.Runner.
-func (r *Runner) Watchers() *report.Watchers { return &r.watchers }
+func (r *runner) Watchers() *report.Watchers { return &r.watchers }
 
 // Alloc implements flat.Runner.
-func (r *Runner) Alloc(b *flat.Buffer) error { return b.Alloc(r.pool) }
+func (r *runner) Alloc(b *flat.Buffer) error { return b.Alloc(r.pool) }
 
 // Backend implements flat.Runner.
-func (r *Runner) Backend() driver.Device { return r.dev }
+func (r *runner) Backend() driver.Device { return r.dev }
 
 // Sent implements flat.Runner.
-func (r *Runner) Sent(bytes int) { r.read.Add(int64(bytes)) }
+func (r *runner) Sent(bytes int) { r.read.Add(int64(bytes)) }
 
 // Committed implements flat.Runner.
-func (r *Runner) Committed() { r.commits.Add(1) }
+func (r *runner) Committed() { r.commits.Add(1) }
 
 // Name implements flat.Runner.
-func (r *Runner) Name() string { return r.dev.Name() }
+func (r *runner) Name() string { return r.dev.Name() }
 
-// Fallback implements flat.Runner.
-func (r *Runner) Fallback() error { return r.fallback }
-
-// Limit implements flat.Runner.
-func (r *Runner) Limit() int64 { return r.limit }
+// Settings implements flat.Runner.
+func (r *runner) Settings() *flat.Settings { return &r.settings }
 
 // Closed implements flat.Runner.
-func (r *Runner) Closed() bool { return r.closed.Load() }
+func (r *runner) Closed() bool { return r.closed.Load() }
 
 // Stats implements flat.Runner.
-func (r *Runner) Stats() flat.Stats {
+func (r *runner) Stats() flat.Stats {
 	memory := r.pool.Stats()
 	return flat.Stats{
 		Commits: r.commits.Load(), Kernels: r.kernels.Load(), Compiles: r.compiles.Load(), Syncs: r.syncs.Load(),

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lullgraph/lull/graph"
 	"github.com/lullgraph/lull/internal/fault"
+	"github.com/lullgraph/lull/internal/flat"
 	"github.com/lullgraph/lull/internal/hostmem"
 	"github.com/lullgraph/lull/internal/prim"
 	"github.com/lullgraph/lull/internal/sink"
@@ -85,7 +86,7 @@ func checkRoom(reads []destination) error {
 }
 
 func deliver(c *graph.Commit, reads []destination) error {
-	return c.Deliver(func(i int) graph.Destination { return &reads[i] })
+	return c.Deliver(func(i int) flat.Destination { return &reads[i] })
 }
 
 // known returns the bytes of the array that the read will be copied to as it is,

@@ -118,7 +118,7 @@ func (tx *Txn) Commit(ctx context.Context) error {
 		err = deliver(c, tx.reads)
 	}
 	if err != nil {
-		return fault.Caller().Wrap("Commit", err)
+		return fault.Here().Wrap("Commit", err)
 	}
 	return nil
 }

@@ -64,13 +64,24 @@ func scatterer[T number](s scatter) func(*worker, int) error {
 }
 
 func combineAt[T number](op prim.Op, dst, src, indices line, n int, stride uintptr) {
-	if size := unsafe.Sizeof(T(0)); op == prim.Sum && indices.step == 0 && dst.step == size && src.step == size {
+	size := unsafe.Sizeof(T(0))
+	switch sums := op == prim.Sum && src.step == size; {
+	case sums && indices.step == 0 && dst.step == size:
 		addRow(hostmem.Slice[T](dst.at+uintptr(*hostmem.At[int64](indices.at))*stride, n), hostmem.Slice[T](src.at, n))
-		return
+	case sums && indices.step == 8 && dst.step == 0:
+		addAt(dst.at, stride, hostmem.Slice[int64](indices.at, n), hostmem.Slice[T](src.at, n))
+	default:
+		for i := range n {
+			total := hostmem.At[T](dst.from(i).at + uintptr(*hostmem.At[int64](indices.from(i).at))*stride)
+			*total = combine(op, *total, *hostmem.At[T](src.from(i).at))
+		}
 	}
-	for i := range n {
-		total := hostmem.At[T](dst.from(i).at + uintptr(*hostmem.At[int64](indices.from(i).at))*stride)
-		*total = combine(op, *total, *hostmem.At[T](src.from(i).at))
+}
+
+// addAt is so short that the processor has many of its cache misses in flight.
+func addAt[T number](base, stride uintptr, indices []int64, terms []T) {
+	for i, x := range terms[:len(indices)] {
+		*hostmem.At[T](base + uintptr(indices[i])*stride) += x
 	}
 }
 

@@ -39,9 +39,9 @@ test-cuda-sim: $(SIM)/lib/libcuda.so.1
 	rm -rf $(SIM)/cache $(SIM)/sources $(SIM)/lean
 	mkdir $(SIM)/sources $(SIM)/lean
 	$(SIMULATED) LULL_CACHE=off SIM_SOURCES=$(SIM)/lean go test -count=1 ./bench -run WorkloadsCompile -devices cuda:0
-	CGO_ENABLED=0 go test -c -o $(SIM)/ ./internal/conformance ./backend/cuda ./checkpoint ./cmd/lull ./examples/digits ./examples/kmeans ./bench
+	CGO_ENABLED=0 go test -c -o $(SIM)/ ./internal/conformance ./internal/soak ./backend/cuda ./checkpoint ./data ./meter ./cmd/lull ./examples/digits ./examples/kmeans ./bench
 	cd internal/conformance && $(SIMULATED) $(SIM)/conformance.test -devices cuda:0 -rapid.checks $(CUDA_CHECKS) & suite=$$!; \
-	for package in backend/cuda checkpoint cmd/lull examples/digits examples/kmeans bench; do \
+	for package in backend/cuda internal/soak checkpoint data meter cmd/lull examples/digits examples/kmeans bench; do \
 		(cd $$package && $(SIMULATED) $(SIM)/$${package##*/}.test -devices cuda:0) || failed=1; \
 	done; wait $$suite && [ -z "$$failed" ]
 

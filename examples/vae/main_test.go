@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -40,6 +41,9 @@ func TestClustersTheDigits(t *testing.T) {
 		if n := bytes.Count(content(t, s, name), []byte(c.word)); n != c.count {
 			t.Errorf("%s has %q %d times", name, c.word, n)
 		}
+	}
+	if _, err := exec.LookPath("dot"); err == nil || os.Getenv("CI") != "" {
+		lt.Must(t, exec.Command("dot", "-Tplain", s.path("plan.dot")).Run())
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/lullgraph/lull/internal/driver"
+	"github.com/lullgraph/lull/internal/fault"
 	"github.com/lullgraph/lull/internal/report"
 )
 
@@ -42,13 +43,34 @@ type Runner interface {
 	Committed()
 
 	Name() string
-	// Fallback says why the device is not the best that was hoped for, or is nil.
-	Fallback() error
-	// Limit returns the most bytes that may be in use.
-	Limit() int64
+	Settings() *Settings
 	Stats() Stats
 	Closed() bool
 	Close() error
+}
+
+// Settings are those of a device that do not depend on its back end. They never change.
+type Settings struct {
+	Limit    int64 // the most bytes that may be in use
+	Fallback error // why the device is not the best that was hoped for, or nil
+	Lines    bool  // each node records its call, and programs have Sites
+	TrapNaN  bool  // a program that has Sites fails if an output has a NaN
+}
+
+// HostCall is a Go function in the graph.
+type HostCall struct {
+	Name string
+	Site fault.Site
+	// Run gets copies of its inputs' bytes and zeroed ones for its result, all
+	// aligned to 8.
+	Run func(ctx context.Context, in [][]byte, out []byte) error
+}
+
+// Destination receives the bytes of a read.
+type Destination interface {
+	// Room returns where the bytes may be put before Fill, or nil to do without them.
+	Room() []byte
+	Fill(data []byte)
 }
 
 // Stats has the fields of device.Stats, which documents them.

@@ -21,6 +21,18 @@ var Guard atomic.Bool
 // for tests.
 var RefuseExec atomic.Bool
 
+// Refuse, if a test sets it, may fail each mapping.
+var Refuse atomic.Pointer[func() error]
+
+func mapPages(size int) ([]byte, error) {
+	if refuse := Refuse.Load(); refuse != nil {
+		if err := (*refuse)(); err != nil {
+			return nil, err
+		}
+	}
+	return osMap(size)
+}
+
 var errRefused = errors.New("refused by policy")
 
 // Poison fills guarded memory. Repeated, it is a NaN in every float type.
@@ -57,7 +69,7 @@ func Map(size int) (Region, error) {
 	if size >= hugePage {
 		slack = hugePage
 	}
-	mapping, err := osMap(size + slack)
+	mapping, err := mapPages(size + slack)
 	if err != nil {
 		return Region{}, err
 	}
@@ -72,7 +84,7 @@ func Map(size int) (Region, error) {
 func mapGuarded(size int) (Region, error) {
 	const page = 64 << 10 // a multiple of every system's page
 	usable := (size + page - 1) / page * page
-	mapping, err := osMap(usable + page)
+	mapping, err := mapPages(usable + page)
 	if err != nil {
 		return Region{}, err
 	}
@@ -91,7 +103,7 @@ func mapGuarded(size int) (Region, error) {
 
 // Executable returns a copy of code that can be run and no longer written.
 func Executable(code []byte) (Region, error) {
-	mapping, err := osMap(len(code))
+	mapping, err := mapPages(len(code))
 	if err != nil {
 		return Region{}, err
 	}

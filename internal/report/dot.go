@@ -7,7 +7,8 @@ import (
 	"unicode"
 )
 
-// DOT draws the plan for Graphviz: a cluster for each kernel, and a box for each stage.
+// DOT draws the plan for Graphviz: a cluster for each kernel, and a box for each stage. Without
+// newrank, Graphviz fails to lay out many clusters.
 func (p Plan) DOT() string {
 	var nodes, edges strings.Builder
 	n, ids := p.names(), map[*Stage]int{}
@@ -50,7 +51,7 @@ func (p Plan) DOT() string {
 		}
 	}
 	return fmt.Sprintf(`digraph plan {
-	graph [fontname=Helvetica, fontsize=11, labelloc=t, label=%s];
+	graph [newrank=true, fontname=Helvetica, fontsize=11, labelloc=t, label=%s];
 	node [fontname=Helvetica, fontsize=11, shape=box, style=filled, fillcolor=white];
 	edge [fontname=Helvetica, fontsize=10];
 %s%s}

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -37,9 +38,10 @@ func (p Plan) Text() string {
 				for _, source := range lines(s) {
 					line(2, "%s", source)
 				}
-				for _, in := range s.Inputs {
-					if in.Apart != "" {
-						line(2, "apart from kernel %d, which writes %s: %s", n.kernels[in.From.Kernel], n.buffers[in.Buffer], in.Apart)
+				for i, in := range s.Inputs {
+					said := func(other Input) bool { return other.Apart == in.Apart && other.From.Kernel == in.From.Kernel }
+					if in.Apart != "" && !slices.ContainsFunc(s.Inputs[:i], said) {
+						line(2, "apart from kernel %d: %s", n.kernels[in.From.Kernel], in.Apart)
 					}
 				}
 			}

@@ -18,7 +18,8 @@ func swap32(a, b uint64) (uint64, uint64) { return swap(a, b, 32, 0x00000000ffff
 // unshuffleBytes joins planes, each of one byte of every element. The usual sizes take
 // eight elements at a time.
 func unshuffleBytes(dst, src []byte, size int) {
-	n, i := len(src)/size, 0
+	n, first := len(src)/size, joinVectors(dst, src, size)
+	i := first
 	plane := func(j int) []byte { return src[j*n:][:n] }
 	switch size {
 	case 2:
@@ -31,7 +32,7 @@ func unshuffleBytes(dst, src []byte, size int) {
 	case 4, 8:
 		for half := 0; half < size; half += 4 {
 			p0, p1, p2, p3 := plane(half), plane(half+1), plane(half+2), plane(half+3)
-			for i = 0; i+8 <= n; i += 8 {
+			for i = first; i+8 <= n; i += 8 {
 				a, b := swap8(little.Uint64(p0[i:i+8]), little.Uint64(p1[i:i+8]))
 				c, d := swap8(little.Uint64(p2[i:i+8]), little.Uint64(p3[i:i+8]))
 				a, c = swap16(a, c)

@@ -144,18 +144,20 @@ func (w *Worker) Run(p *Plan, j Job, stopped interface{ Stopped() error }) error
 	for col := 0; col < j.N; col += p.Width {
 		cols := min(p.Width, j.N-col)
 		for k := 0; k < p.k; k += p.depth {
-			if col+k > 0 {
-				if err := stopped.Stopped(); err != nil {
-					return err
-				}
-			}
 			depth := min(p.depth, p.k-k)
 			b := w.panels(p, &j, j.B.From(k, col), packed, depth, cols)
 			w.upcoming = pieces{}
 			if next := min(p.depth, p.k-k-depth); next > 0 && !j.Packed && !p.inPlace {
 				w.upcoming = piecesOf(j.B.From(k+depth, col), next, cols, p.Size)
 			}
-			w.block(p, &j, j.C.From(0, col), j.A.From(0, k), &b, depth, k > 0)
+			for first := 0; first < j.M; first += packedRows {
+				if col+k+first > 0 {
+					if err := stopped.Stopped(); err != nil {
+						return err
+					}
+				}
+				w.block(p, &j, j.C.From(0, col), j.A.From(0, k), &b, first, depth, k > 0)
+			}
 			if p.keep {
 				packed += uintptr(depth * prim.RoundUp(cols, p.Panel()) * p.Size)
 			}
@@ -200,42 +202,40 @@ func (w *Worker) panels(p *Plan, j *Job, b Matrix, packed uintptr, depth, cols i
 	return out
 }
 
-// block multiplies all the rows of A by a block of B.
-func (w *Worker) block(p *Plan, j *Job, c, a Matrix, b *panels, depth int, add bool) {
+// block multiplies up to packedRows rows of A, from first on, by a block of B.
+func (w *Worker) block(p *Plan, j *Job, c, a Matrix, b *panels, first, depth int, add bool) {
 	panelRow := p.Panel() * p.Size
 	edge := Matrix{j.Scratch + uintptr(p.edge), panelRow, p.Size}
-	for first := 0; first < j.M; first += packedRows {
-		count, left := min(packedRows, j.M-first), a.From(first, 0)
-		if left.Col != p.Size {
-			packed := Matrix{j.Scratch + uintptr(p.packedA), p.packedRow(), p.Size}
-			w.Move(packed, left, count, depth)
-			left = packed
+	count, left := min(packedRows, j.M-first), a.From(first, 0)
+	if left.Col != p.Size {
+		packed := Matrix{j.Scratch + uintptr(p.packedA), p.packedRow(), p.Size}
+		w.Move(packed, left, count, depth)
+		left = packed
+	}
+	for row := 0; row < count; row += Rows {
+		rows, out := min(Rows, count-row), c.From(first+row, 0)
+		s := &w.strip
+		s.AEnd, s.ARow, s.Back = left.From(row, depth).At, uintptr(left.Row), -depth*p.Size
+		nextRows := min(Rows, j.M-first-row-rows)
+		if a.Col != p.Size {
+			nextRows = 0
 		}
-		for row := 0; row < count; row += Rows {
-			rows, out := min(Rows, count-row), c.From(first+row, 0)
-			s := &w.strip
-			s.AEnd, s.ARow, s.Back = left.From(row, depth).At, uintptr(left.Row), -depth*p.Size
-			nextRows := min(Rows, j.M-first-row-rows)
-			if a.Col != p.Size {
-				nextRows = 0
-			}
-			w.lookAhead(max(b.whole, 1), nextRows, (j.M-first-row)/Rows-1)
-			if b.whole > 0 {
-				s.B, s.BRow, s.BPanel, s.C, s.CRow, s.Panels = b.at, b.row, b.step, out.At, uintptr(out.Row), b.whole
-				w.Kernels.Multiply(s, rows, p.Vectors, add)
-			}
-			if b.rest == 0 {
-				continue
-			}
-			out = out.From(0, b.whole*p.Panel())
-			s.B, s.BRow, s.C, s.CRow, s.Panels = b.last, uintptr(panelRow), out.At, uintptr(out.Row), 1
-			if b.rest%p.Lanes == 0 && out.Col == p.Size {
-				w.Kernels.Multiply(s, rows, b.rest/p.Lanes, add)
-				continue
-			}
-			s.C, s.CRow = edge.At, uintptr(edge.Row)
-			w.Kernels.Multiply(s, rows, prim.CeilDiv(b.rest, p.Lanes), false)
-			each(p.Size, out, edge, rows, b.rest, add)
+		w.lookAhead(max(b.whole, 1), nextRows, (j.M-first-row)/Rows-1)
+		if b.whole > 0 {
+			s.B, s.BRow, s.BPanel, s.C, s.CRow, s.Panels = b.at, b.row, b.step, out.At, uintptr(out.Row), b.whole
+			w.Kernels.Multiply(s, rows, p.Vectors, add)
 		}
+		if b.rest == 0 {
+			continue
+		}
+		out = out.From(0, b.whole*p.Panel())
+		s.B, s.BRow, s.C, s.CRow, s.Panels = b.last, uintptr(panelRow), out.At, uintptr(out.Row), 1
+		if b.rest%p.Lanes == 0 && out.Col == p.Size {
+			w.Kernels.Multiply(s, rows, b.rest/p.Lanes, add)
+			continue
+		}
+		s.C, s.CRow = edge.At, uintptr(edge.Row)
+		w.Kernels.Multiply(s, rows, prim.CeilDiv(b.rest, p.Lanes), false)
+		each(p.Size, out, edge, rows, b.rest, add)
 	}
 }
