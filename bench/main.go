@@ -61,11 +61,12 @@ func run(names []string) error {
 	defer dev.Close()
 	fmt.Printf("%s on %d cores\n", dev.Name(), runtime.GOMAXPROCS(0))
 
-	if *models {
+	switch {
+	case *models:
 		return compareModels(dev)
-	} else if *training {
+	case *training:
 		return compareTraining(dev)
-	} else if *ranked != "" {
+	case *ranked != "":
 		return compareRanks(*ranked)
 	}
 	if chosen := choose(workloads); chosen != nil {

@@ -23,20 +23,20 @@ import (
 func ExampleLoader_Epoch() {
 	dev, err := device.Open("cpu")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer dev.Close()
 	squares, err := data.FromSlice([]int32{0, 1, 4, 9, 16, 25, 36, 49, 64, 81})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	loader, err := data.NewLoader(dev, data.Options{BatchSize: 4, ChunkSize: 2, WindowSize: 8, Seed: 1}, squares)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	for batch, err := range loader.Epoch(context.Background(), 0) {
 		if err != nil {
-			log.Fatal(err)
+			log.Panic(err)
 		}
 		fmt.Println(batch.Rows, batch.Tensors[0].Sum())
 	}

@@ -22,17 +22,17 @@ import (
 func Example() {
 	dev, err := device.Open("cpu")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer dev.Close()
 	m, err := meter.New(dev, meter.Options{Losses: []string{"square"}, Warmup: 1, Limit: 2})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	for w := ops.NewVar(ops.Scalar(dev, 8.0)); !m.Finished(); {
 		step := txn.New().Set(w, w.Value().DivScalar(2))
 		if err := m.Commit(context.Background(), step, 32, w.Value().Square()); err != nil {
-			log.Fatal(err)
+			log.Panic(err)
 		}
 	}
 	total, err := m.Close()

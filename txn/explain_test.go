@@ -12,7 +12,7 @@ import (
 func ExampleTxn_Explain() {
 	dev, err := device.Open("cpu:portable", device.Lines())
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer dev.Close()
 	x := ops.FromSlice(dev, make([]float32, 4096*256), 4096, 256)
@@ -22,7 +22,7 @@ func ExampleTxn_Explain() {
 
 	plan, err := txn.New().Keep(y).Explain()
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	fmt.Print(plan)
 	// Output:

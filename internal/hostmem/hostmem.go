@@ -21,7 +21,7 @@ var Guard atomic.Bool
 // for tests.
 var RefuseExec atomic.Bool
 
-// Refuse, if a test sets it, may fail each mapping.
+// Refuse may fail each mapping. It is for tests.
 var Refuse atomic.Pointer[func() error]
 
 func mapPages(size int) ([]byte, error) {

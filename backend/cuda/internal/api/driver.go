@@ -9,17 +9,25 @@ import (
 	"unsafe"
 )
 
-// Device and the types below are the handles of the driver.
 type (
-	Device   int32
-	Context  uintptr
-	Stream   uintptr
-	Event    uintptr
-	Module   uintptr
+	// Device is the driver's number of a GPU.
+	Device int32
+	// Context is a CUcontext.
+	Context uintptr
+	// Stream is a CUstream.
+	Stream uintptr
+	// Event is a CUevent.
+	Event uintptr
+	// Module is a CUmodule.
+	Module uintptr
+	// Function is a CUfunction.
 	Function uintptr
-	Graph    uintptr
-	Node     uintptr
-	Exec     uintptr
+	// Graph is a CUgraph.
+	Graph uintptr
+	// Node is a CUgraphNode.
+	Node uintptr
+	// Exec is a CUgraphExec.
+	Exec uintptr
 )
 
 // Driver is libcuda. All but the methods on devices need a current context.
