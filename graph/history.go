@@ -43,10 +43,10 @@ func stampHistory(n *Node, seq uint64) (low uint64) {
 
 // endHistory prepares n to be cut: it gives n a hold and stamps its ancestors.
 func (n *Node) endHistory() {
+	// A cut that was undone has left its stamps, which stop the walk, and so also its bound.
 	if n.hold == nil {
-		n.hold = &hold{}
+		n.hold = &hold{low: n.seq}
 	}
-	n.hold.low = n.seq
 	if n.carriesGradient() {
 		for in := range n.inputs {
 			n.hold.low = min(n.hold.low, stampHistory(in, n.seq))

@@ -164,3 +164,14 @@ func TestGradientsAreRightOrRefused(t *testing.T) {
 		lt.WantError(t, ops.Grad(state.Value().Mul(x).Sum(), x)[0].Err(), ops.ErrNoHistory)
 	})
 }
+
+func TestAKeepThatFailedFirstStillEndsHistory(t *testing.T) {
+	lt.OnEach(t, func(t *testing.T, dev *device.Device) {
+		x := ops.FromSlice(dev, []float32{3})
+		y := x.Mul(x)
+		lt.WantError(t, txn.New().Keep(y, failing(dev)).Commit(t.Context()), ops.ErrIndex)
+		lt.Want[float32](t, ops.Grad(y.Neg(), x)[0], -6)
+		lt.Commit(t, txn.New().Keep(y))
+		lt.WantError(t, ops.Grad(y.Neg(), x)[0].Err(), ops.ErrNoHistory)
+	})
+}
