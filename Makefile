@@ -34,6 +34,7 @@ fuzz:
 		go test ./checkpoint -run XXX -fuzz Fuzz$$parser -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1s || exit; \
 	done
 	go test ./data -run XXX -fuzz FuzzZarr -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1s
+	go test ./data/internal/zarr -run XXX -fuzz FuzzChunk -fuzztime $(FUZZ_TIME) -fuzzminimizetime 1s
 
 vet:
 	go vet ./...
