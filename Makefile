@@ -13,7 +13,7 @@ test-race:
 
 # Needs qemu-aarch64-static, from Debian's qemu-user-static.
 test-neon:
-	GOARCH=arm64 go test -exec qemu-aarch64-static ./internal/conformance -short -devices cpu:neon
+	GOARCH=arm64 go test -tags static -exec qemu-aarch64-static ./internal/conformance -short -devices cpu:neon
 
 test-long:
 	go test -timeout 1h ./internal/conformance -long -rapid.checks 10000

@@ -3,4 +3,3 @@
 // those of the -devices flag.
 package conformance
 
-import _ "github.com/lullgraph/lull/backend/cuda" // a GPU is tested if there is one
