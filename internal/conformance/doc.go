@@ -2,4 +2,3 @@
 // the public API, and run on each device name that opens on the machine, or on
 // those of the -devices flag.
 package conformance
-
