@@ -28,8 +28,9 @@ const (
 	lanes = 16
 
 	// Sums run in blocks, so that no accumulator takes more than a few hundred
-	// terms in a row. Along a lane axis there are many accumulators.
-	laneBlock   = 4096
+	// terms in a row. Along a lane axis, each of the device's lanes takes
+	// laneBlock terms, in up to four accumulators.
+	laneBlock   = 256
 	serialBlock = 128
 	// A product with a long inner axis and few results is split along that axis
 	// too, or one thread would do it all.

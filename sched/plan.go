@@ -38,6 +38,7 @@ var passes = []struct {
 // before it.
 type planner struct {
 	halfProducts bool // see driver.Device
+	sumLanes     int  // likewise
 	explaining   bool // the stages get their Origins and Apart
 
 	instrs  []flat.Instr
@@ -69,7 +70,10 @@ type plan struct {
 
 // schedule runs the passes.
 func (r *runner) schedule(program *flat.Program, explaining bool) (*planner, error) {
-	p := &planner{halfProducts: r.dev.HalfProducts(), explaining: explaining, inputs: len(program.Inputs), firstTemp: len(program.Inputs) + len(program.Outputs)}
+	p := &planner{
+		halfProducts: r.dev.HalfProducts(), sumLanes: r.dev.SumLanes(), explaining: explaining,
+		inputs: len(program.Inputs), firstTemp: len(program.Inputs) + len(program.Outputs),
+	}
 	p.instrs, p.outputs = program.Decode()
 	for _, pass := range passes {
 		pass.run(p)

@@ -16,7 +16,7 @@ func (p *planner) split() {
 	p.stages = make([]*kernel.Stage, 0, len(whole))
 	for _, s := range whole {
 		for s.Reducer() != nil {
-			axis, block, across := blocking(s)
+			axis, block, across := p.blocking(s)
 			if len(s.Extents) == s.Parallel+1 && s.Extents[axis] <= 2*block {
 				break
 			}
@@ -28,7 +28,7 @@ func (p *planner) split() {
 
 // blocking returns the axis to reduce first and the length of its blocks.
 // across says that vectors run across results, and not along that axis.
-func blocking(s *kernel.Stage) (axis, block int, across bool) {
+func (p *planner) blocking(s *kernel.Stage) (axis, block int, across bool) {
 	if s.Kind == kernel.MatMul {
 		// Partial sums would be rounded to a 16-bit type.
 		if s.Points(0) > productResults*s.Points(s.Parallel) || s.Values[0].DType.IsHalf() {
@@ -40,7 +40,7 @@ func blocking(s *kernel.Stage) (axis, block int, across bool) {
 	probe := *joined
 	probe.Parallel = parallel
 	if lane := chooseLane(&probe); lane >= parallel {
-		return lane - parallel + s.Parallel, laneBlock, false
+		return lane - parallel + s.Parallel, laneBlock * p.sumLanes, false
 	}
 	reduced := s.Extents[s.Parallel:]
 	return s.Parallel + slices.Index(reduced, slices.Max(reduced)), serialBlock, true

@@ -66,6 +66,13 @@ func (h *host) Capacity() int64    { return hostmem.Total() }
 func (h *host) HalfProducts() bool { return false }
 func (h *host) Close()             { h.crew.stop() }
 
+func (h *host) SumLanes() int {
+	if h.native {
+		return h.isa.Bytes() / 4
+	}
+	return 16
+}
+
 func (h *host) Map(size int) (uintptr, func(), error) {
 	region, err := hostmem.Map(size)
 	return region.Addr, region.Unmap, err

@@ -115,6 +115,7 @@ func (g *gpu) Name() string       { return fmt.Sprint("cuda:", g.ordinal) }
 func (g *gpu) Fallback() error    { return nil }
 func (g *gpu) Capacity() int64    { return g.Memory }
 func (g *gpu) HalfProducts() bool { return true }
+func (g *gpu) SumLanes() int      { return 16 }
 
 func (g *gpu) Describe() string {
 	blas := "no cuBLAS"

@@ -29,6 +29,8 @@ type Device interface {
 	// HalfProducts reports whether a MatMul stage may have 16-bit floats. It sums
 	// them in Float32.
 	HalfProducts() bool
+	// SumLanes returns among how many lanes a sum along a row is shared, at least, up to 16.
+	SumLanes() int
 
 	// Compile may keep its arguments, and must not change them.
 	Compile(kernels []*kernel.Kernel, buffers []kernel.Buffer) (Code, error)
