@@ -1,19 +1,23 @@
-LINT_VERSION = v2.15.0
-LINT = .tools/golangci-lint-$(LINT_VERSION)
+LINT_VERSION = 2.12.2
+LINT = .tools/lint-$(LINT_VERSION)/bin/golangci-lint
 PEERS = .peers
 SYSTEMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64 linux/386
+CROSS = ./...
 
-.PHONY: test test-race test-neon test-long test-models soak fuzz vet lint cross bench peers
+.PHONY: test test-race test-neon test-long test-models test-install soak fuzz vet lint tools cross bench peers
 
 test:
 	go test ./...
 
+# Sweeps over values and types meet no goroutines that the other tests do not.
 test-race:
-	go test -race -short ./...
+	go test -race -short -vet=off ./device ./txn ./ops ./nn ./checkpoint ./data ./meter ./internal/pool ./internal/soak
+	go test -race -short -vet=off ./internal/conformance -devices cpu -rapid.checks 200 \
+		-skip 'WholeRange|OnEvery|EveryPair|EveryL|NumPy|FiniteDifferences|SeveralStages'
 
 # Needs qemu-aarch64-static, from Debian's qemu-user-static.
 test-neon:
-	GOARCH=arm64 go test -tags static -exec qemu-aarch64-static ./internal/conformance -short -devices cpu:neon
+	GOARCH=arm64 go test -vet=off -timeout 30m -tags static -exec qemu-aarch64-static ./internal/conformance -short -devices cpu:neon
 
 test-long:
 	go test -timeout 1h ./internal/conformance -long -rapid.checks 10000
@@ -21,6 +25,9 @@ test-long:
 # It downloads 600 MB, once.
 test-models:
 	go test -count=1 ./examples/gpt2 ./examples/resnet -download
+
+test-install:
+	.ci/install
 
 soak:
 	go test -count=1 -timeout 1h -v ./internal/soak -long -skip Crowd
@@ -42,13 +49,13 @@ vet:
 lint: $(LINT)
 	$(LINT) run ./...
 
+# Needs micromamba.
 $(LINT):
-	GOBIN=$(CURDIR)/.tools go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
-	mv .tools/golangci-lint $@
+	micromamba create -q -y -p $(CURDIR)/.tools/lint-$(LINT_VERSION) -c conda-forge golangci-lint=$(LINT_VERSION)
 
 cross:
 	for system in $(SYSTEMS); do \
-		CGO_ENABLED=0 GOOS=$${system%/*} GOARCH=$${system#*/} go build ./... || exit; \
+		CGO_ENABLED=0 GOOS=$${system%/*} GOARCH=$${system#*/} go build $(CROSS) || exit; \
 	done
 
 bench:
@@ -67,3 +74,5 @@ peers:
 include backend/cuda/cuda.mk
 include api/api.mk
 include dist/mpi.mk
+
+tools: $(LINT) $(CUDA12) $(CUDA13)

@@ -3,7 +3,7 @@
 
 APIDIFF_VERSION = v0.0.0-20261121134650-e1094eeca1b5
 APIDIFF = .tools/apidiff-$(APIDIFF_VERSION)
-COMPARE = $(CU) GOFLAGS='-tags=cu -trimpath' $(APIDIFF) -m
+COMPARE = $(CU) GOFLAGS="-tags=cu $(1)" $(APIDIFF) -m
 MODULE = github.com/lullgraph/lull
 
 .PHONY: api api-compatible record-api
@@ -23,4 +23,4 @@ api: api-compatible
 	[ -z "$$changes" ] || { echo "$$changes"; echo "If these are to stay for good, run make record-api."; exit 1; }
 
 record-api: api-compatible
-	$(COMPARE) -w api/lull.api $(MODULE)
+	$(call COMPARE,-trimpath) -w api/lull.api $(MODULE)

@@ -105,7 +105,7 @@ func (r *Reader) readZip(file *io.SectionReader) error {
 	return nil
 }
 
-func npzWriter(w io.Writer, _ []Info) (*writer, error) {
+func npzWriter(w io.Writer, _ []Info) (*writer, error) { //nolint:unparam // the type of formats
 	archive := zip.NewWriter(w)
 	return &writer{end: archive.Close, next: func(info Info) (io.Writer, error) {
 		if strings.ContainsAny(info.Name, "\\\x00") {

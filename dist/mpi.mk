@@ -11,8 +11,8 @@ RANKED = ./dist/... ./examples/distributed
 test-mpi: $(LINT) $(SIM)/lib/libcuda.so.1
 	$(MPI) go vet -tags mpi $(RANKED)
 	$(MPI) $(LINT) run --build-tags mpi $(RANKED)
-	$(MPI) $(LOCAL_RANKS) go test -count=1 -p 1 -tags mpi $(RANKED)
-	$(MPI) $(LOCAL_RANKS) CUDA_HOME=$(SIM) LULL_CACHE=$(SIM)/cache go test -count=1 -tags mpi ./dist -run Averaging -devices cuda:0
+	$(MPI) $(LOCAL_RANKS) go test -vet=off -count=1 -p 1 -tags mpi $(RANKED)
+	$(MPI) $(LOCAL_RANKS) CUDA_HOME=$(SIM) LULL_CACHE=off go test -vet=off -count=1 -tags mpi ./dist -run Averaging -devices cuda:0
 
 bench-mpi:
 	CC=mpicc go build -tags mpi -o build/ ./examples/distributed

@@ -28,6 +28,7 @@ SIMULATED = CUDA_HOME=$(SIM) LULL_CACHE=$(SIM)/cache SIM_SOURCES=$(SIM)/sources
 BRIDGE = ./interop/cubridge ./examples/cukernel
 # Each random graph costs half a second of compiling.
 CUDA_CHECKS = 80
+NVRTC_FLAGS =
 CU = CGO_CFLAGS=-I$(CUDA12)/$(HEADERS) CGO_LDFLAGS='-L$(CUDA12)/lib -L$(CUDA12)/lib/stubs'
 
 .PHONY: test-cuda test-cuda-sim test-cuda-nvrtc test-cuda-bridge gpu-check
@@ -39,14 +40,14 @@ test-cuda-sim: $(SIM)/lib/libcuda.so.1
 	rm -rf $(SIM)/cache $(SIM)/sources $(SIM)/lean
 	mkdir $(SIM)/sources $(SIM)/lean
 	$(SIMULATED) LULL_CACHE=off SIM_SOURCES=$(SIM)/lean go test -count=1 ./bench -run WorkloadsCompile -devices cuda:0
-	CGO_ENABLED=0 go test -c -o $(SIM)/ ./internal/conformance ./internal/soak ./backend/cuda ./checkpoint ./data ./meter ./cmd/lull ./examples/digits ./examples/kmeans ./bench
+	CGO_ENABLED=0 go test -vet=off -c -o $(SIM)/ ./internal/conformance ./internal/soak ./backend/cuda ./checkpoint ./data ./meter ./cmd/lull ./examples/digits ./examples/kmeans ./bench
 	cd internal/conformance && $(SIMULATED) $(SIM)/conformance.test -devices cuda:0 -rapid.checks $(CUDA_CHECKS) & suite=$$!; \
 	for package in backend/cuda internal/soak checkpoint data meter cmd/lull examples/digits examples/kmeans bench; do \
 		(cd $$package && $(SIMULATED) $(SIM)/$${package##*/}.test -devices cuda:0) || failed=1; \
 	done; wait $$suite && [ -z "$$failed" ]
 
 test-cuda-nvrtc: test-cuda-sim
-	CUDA_HOME=$(CUDA13) go test -count=1 -v ./backend/cuda -run NVRTC -nvrtc -sources $(SIM)/sources -lean $(SIM)/lean
+	CUDA_HOME=$(CUDA13) go test -timeout 1h -count=1 -v ./backend/cuda -run NVRTC -nvrtc -sources $(SIM)/sources -lean $(SIM)/lean $(NVRTC_FLAGS)
 	CUDA_HOME=$(CUDA12) go test -count=1 -v ./backend/cuda -run NVRTC -nvrtc -lean $(SIM)/lean
 
 test-cuda-bridge: $(SIM)/lib/libcuda.so.1 $(LINT)

@@ -24,6 +24,7 @@ var (
 	realNVRTC = flag.Bool("nvrtc", false, "run the tests that need the real NVRTC")
 	sources   = flag.String("sources", "", "a folder of kernels that the simulator has seen")
 	lean      = flag.String("lean", "", "another, whose kernels must keep to their registers")
+	alternate = flag.Bool("alternate", false, "compile each kernel of -sources for one of the two architectures, in turn")
 )
 
 func nvrtc(t *testing.T) *api.NVRTC {
@@ -35,8 +36,8 @@ func nvrtc(t *testing.T) *api.NVRTC {
 	return c
 }
 
-// compileAll compiles a folder of kernels for two architectures, on all cores.
-func compileAll(t *testing.T, folder string, check func(path, log string)) {
+// compileAll compiles a folder of kernels for two architectures, or for each in turn, on all cores.
+func compileAll(t *testing.T, folder string, alternate bool, check func(path, log string)) {
 	c := nvrtc(t)
 	if folder == "" {
 		t.Skip("it was given no folder")
@@ -47,10 +48,14 @@ func compileAll(t *testing.T, folder string, check func(path, log string)) {
 	}
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	for _, path := range paths {
+	for i, path := range paths {
 		source, err := os.ReadFile(path)
 		lt.Must(t, err)
-		for _, number := range []int{80, 90} {
+		numbers := []int{80, 90}
+		if alternate {
+			numbers = numbers[i%2:][:1]
+		}
+		for _, number := range numbers {
 			group.Go(func() error {
 				image, log, err := c.Compile(string(source), api.Target{Number: number}, append(slices.Clip(options), "--ptxas-options=-v")...)
 				if err != nil || !strings.HasPrefix(string(image), "\x7fELF") {
@@ -62,10 +67,12 @@ func compileAll(t *testing.T, folder string, check func(path, log string)) {
 		}
 	}
 	lt.Must(t, group.Wait())
-	t.Logf("NVRTC %v compiled %d kernels for sm_80 and sm_90", c.Version, len(paths))
+	t.Logf("NVRTC %v compiled %d kernels", c.Version, len(paths))
 }
 
-func TestNVRTCCompilesEveryKernel(t *testing.T) { compileAll(t, *sources, func(_, _ string) {}) }
+func TestNVRTCCompilesEveryKernel(t *testing.T) {
+	compileAll(t, *sources, *alternate, func(_, _ string) {})
+}
 
 var spill = regexp.MustCompile(`(\d+) bytes spill stores`)
 
@@ -75,7 +82,7 @@ func spills(log string) bool {
 }
 
 func TestNVRTCKeepsTheWorkloadsInRegisters(t *testing.T) {
-	compileAll(t, *lean, func(path, log string) {
+	compileAll(t, *lean, false, func(path, log string) {
 		if spills(log) {
 			t.Errorf("%s spills:\n%s", path, log)
 		}
