@@ -42,7 +42,8 @@ const (
 	tailWork = 1 << 16
 	// minRows is the fewest rows that are worth sharing between stages. With
 	// fewer, threads would stand idle.
-	minRows = 8
+	minRows  = 8
+	laneRows = 512
 	// The most points in one row of a kernel. Its temporaries then stay in a
 	// core's cache, and cancelling stays prompt.
 	rowPoints        = 1 << 18
@@ -83,8 +84,12 @@ func tilesWell(s *kernel.Stage, shared int, spreads bool) bool {
 	case s.Points(0) < minRows*s.Points(shared):
 		return false
 	case s.Kind != kernel.MatMul:
-		// Lanes across rows would make each tile many rows long.
-		return (s.Points(shared) <= rowPoints || spreads && s.Points(shared) <= spreadPoints) && (s.Points(shared) <= 4096 || chooseLane(s) >= shared)
+		row := s.Points(shared)
+		if row > rowPoints && !(spreads && row <= spreadPoints) {
+			return false
+		}
+		// Lanes across rows make each tile laneRows long, which must leave enough tiles.
+		return laneRows*row <= rowPoints || row <= 4096 && s.Points(0) >= minRows*laneRows*row || chooseLane(s) >= shared
 	}
 	// Every tile of rows reads the whole right operand, so that must be small
 	// beside what fusion saves.

@@ -26,6 +26,8 @@ type loop struct {
 	resumes  bool
 	turned   []turned
 	streamer *streamer
+
+	turnRows, turnLanes int
 }
 
 // A sum across long rows reads resumeSteps of them at a time, from end to end,

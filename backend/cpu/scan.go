@@ -27,57 +27,76 @@ func combine[T number](op prim.Op, total, x T) T {
 	return x
 }
 
-// together is how many lines a scan sums at once.
-const together = 256
+// together is how many lines a scan sums at once, if they lie side by side.
+const together = 1024
+
+// scan is a Scan stage. One call covers the lines along its last parallel axis.
+type scan struct {
+	*serial
+	op             prim.Op
+	from, to, next int // two accesses, and that axis or -1
+}
 
 func newScan(stage *kernel.Stage, n nest) *serial {
-	s := &serial{nest: n, inner: stage.Parallel}
-	from, to := stage.Values[0].At, stage.Stores[0].At
-	across := stage.Parallel - 1
-	if across < 0 || n.streams[to].strides[across] > n.streams[to].strides[s.inner] {
-		across = -1
-	}
-	s.except(s.inner, across)
+	s := scan{&serial{nest: n, inner: stage.Parallel}, stage.Combine, stage.Values[0].At, stage.Stores[0].At, stage.Parallel - 1}
+	s.except(s.inner, s.next)
 	switch stage.Values[0].DType {
 	case prim.Float32: // a running sum is too long for its own type
-		s.line = scanner[float32, float64](s, stage.Combine, from, to, across)
+		s.line = scanner[float32, float64](s)
 	case prim.Float64:
-		s.line = scanner[float64, float64](s, stage.Combine, from, to, across)
+		s.line = scanner[float64, float64](s)
 	case prim.Int64:
-		s.line = scanner[int64, int64](s, stage.Combine, from, to, across)
+		s.line = scanner[int64, int64](s)
 	default:
-		s.line = scanner[uint64, uint64](s, stage.Combine, from, to, across)
+		s.line = scanner[uint64, uint64](s)
 	}
+	return s.serial
+}
+
+// sheet is lines that are a step apart.
+type sheet struct {
+	line
+	next uintptr
+}
+
+func (s sheet) from(line, element int) sheet {
+	s.at += uintptr(line)*s.next + uintptr(element)*s.step
 	return s
 }
 
-// scanner sums lines that lie side by side, along axis across, together.
-func scanner[T, Sum number](s *serial, op prim.Op, from, to, across int) func(*worker, int) error {
-	srcNext, dstNext := uintptr(s.streams[from].stride(across)), uintptr(s.streams[to].stride(across))
+func scanner[T, Sum number](s scan) func(*worker, int) error {
+	srcNext, dstNext := s.streams[s.from].stride(s.next), s.streams[s.to].stride(s.next)
+	piece, most := scanLines[T, Sum], min(max(pollPoints/s.extents[s.inner], 1), together)
+	if s.next >= 0 && dstNext <= s.streams[s.to].strides[s.inner] {
+		piece, most = scanAcross[T, Sum], together
+	}
 	return func(w *worker, n int) error {
-		for first, lines := 0, w.extent(across); first < lines; first += together {
-			src, dst := s.walk(w, from), s.walk(w, to)
-			src.at, dst.at = src.at+uintptr(first)*srcNext, dst.at+uintptr(first)*dstNext
-			sums := hostmem.Slice[Sum](w.passing, min(together, lines-first))
+		src, dst := sheet{s.walk(w, s.from), uintptr(srcNext)}, sheet{s.walk(w, s.to), uintptr(dstNext)}
+		for first, lines := 0, w.extent(s.next); first < lines; first += most {
+			sums := hostmem.Slice[Sum](w.passing, min(most, lines-first))
 			for i := range sums {
-				sums[i] = Sum(*hostmem.At[T](line{src.at, srcNext}.from(i).at))
-				*hostmem.At[T](line{dst.at, dstNext}.from(i).at) = T(sums[i])
+				x := *hostmem.At[T](src.from(first+i, 0).at)
+				sums[i], *hostmem.At[T](dst.from(first+i, 0).at) = Sum(x), x
 			}
-			for done := 1; done < n; done += pollPoints {
+			for done, steps := 1, pollPoints/len(sums); done < n; done += steps {
 				if err := w.args.Stopped(); err != nil {
 					return err
 				}
-				steps := min(pollPoints, n-done)
-				if across < 0 {
-					sums[0] = scanAlong[T](op, dst.from(done), src.from(done), steps, sums[0])
-					continue
-				}
-				for i := range steps {
-					scanAcross[T](op, line{dst.from(done + i).at, dstNext}, line{src.from(done + i).at, srcNext}, sums)
-				}
+				piece(s.op, dst.from(first, done), src.from(first, done), min(steps, n-done), sums)
 			}
 		}
 		return nil
+	}
+}
+
+// scanLines takes each of sums n elements on, one line after another.
+func scanLines[T, Sum number](op prim.Op, dst, src sheet, n int, sums []Sum) {
+	if op == prim.Sum && n < 4 {
+		scanAcross[T](op, dst, src, n, sums)
+		return
+	}
+	for i := range sums {
+		sums[i] = scanAlong[T](op, dst.from(i, 0).line, src.from(i, 0).line, n, sums[i])
 	}
 }
 
@@ -102,9 +121,22 @@ func scanAlong[T, Sum number](op prim.Op, dst, src line, n int, sum Sum) Sum {
 	return sum
 }
 
-func scanAcross[T, Sum number](op prim.Op, dst, src line, sums []Sum) {
-	for i := range sums {
-		sums[i] = combine(op, sums[i], Sum(*hostmem.At[T](src.from(i).at)))
-		*hostmem.At[T](dst.from(i).at) = T(sums[i])
+// scanAcross is scanLines, but takes one element of every line at a time.
+func scanAcross[T, Sum number](op prim.Op, dst, src sheet, n int, sums []Sum) {
+	for ; n > 0; n, src.at, dst.at = n-1, src.at+src.step, dst.at+dst.step {
+		from, to := src.at, dst.at
+		if op == prim.Sum {
+			for i, sum := range sums {
+				sum += Sum(*hostmem.At[T](from))
+				sums[i], *hostmem.At[T](to) = sum, T(sum)
+				from, to = from+src.next, to+dst.next
+			}
+			continue
+		}
+		for i, sum := range sums {
+			sum = combine(op, sum, Sum(*hostmem.At[T](from)))
+			sums[i], *hostmem.At[T](to) = sum, T(sum)
+			from, to = from+src.next, to+dst.next
+		}
 	}
 }

@@ -20,6 +20,11 @@ const (
 	productLocalBytes = 256 << 10
 	// A tile is haloShare times as long as its halo, at least.
 	haloShare = 4
+	// A stage is slight if its kernel has slightShare times its work, so that even
+	// one lane at a time it would cost little.
+	slightShare = 64
+	// leastPiece is the narrowest tile that walks down the columns of a matrix.
+	leastPiece = 512
 	// laneUnit divides a tile's length along a lane axis: the most that an
 	// unrolled loop takes at once, and a whole number of cache lines.
 	laneUnit = 64
@@ -39,7 +44,17 @@ func chooseTile(k *kernel.Kernel, buffers []kernel.Buffer, threads int) []int {
 		}
 	}
 	room := float64(localBytes)
+	var total float64
 	for _, s := range k.Stages {
+		total += s.Points(0) * float64(s.Cost())
+	}
+	for _, s := range k.Stages {
+		atLeast := atLeast
+		// A slight stage, such as the one that joins the blocks of a long row, must not
+		// make tiles so tall that the others lose their cache.
+		if slightShare*s.Points(0)*float64(s.Cost()) < total {
+			atLeast = func(int, int) {}
+		}
 		if halo := k.Halo(s); halo > 0 {
 			tile[0] = max(tile[0], haloShare*halo)
 		}
@@ -55,13 +70,19 @@ func chooseTile(k *kernel.Kernel, buffers []kernel.Buffer, threads int) []int {
 		case s.Reducer() != nil:
 			work += s.Points(shared) * float64(s.Cost())
 			atLeast(s.Lane, acrossLanes(s))
+			if axis := denseAxis(s, 0); axis >= 0 {
+				rows, _ := turnBlock(s)
+				atLeast(axis, rows)
+			}
 			threads = 8 // the interpreter sums in another order, so its share must not vary
 		default:
 			work += s.Points(shared) * float64(s.Cost()+2*len(s.Accesses))
-			if axis := turnAxis(s); axis >= 0 {
+			if axis := denseAxis(s, 0); axis >= 0 {
 				atLeast(axis, turnRows)
 				atLeast(s.Lane, turnLanes)
-			} else if s.Lane == shared-1 && len(k.Stages) == 1 {
+			} else if s.Parallel > shared {
+				atLeast(s.Lane, leastPiece)
+			} else if s.Lane == shared-1 {
 				atLeast(s.Lane, laneUnit)
 			}
 		}
@@ -109,7 +130,7 @@ func tallTile(tile []int, s *kernel.Stage) {
 // step reads that much of a row, and short pieces defeat the prefetcher.
 func acrossLanes(s *kernel.Stage) int {
 	results := s.Points(0) / s.Points(s.Parallel)
-	return even(s.Extents[s.Lane], int(min(max(results/16, 512), 4096)), laneUnit)
+	return even(s.Extents[s.Lane], int(min(max(results/16, leastPiece), 4096)), laneUnit)
 }
 
 // even returns a multiple of unit, near most, that cuts n into like parts.

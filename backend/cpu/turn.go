@@ -24,16 +24,26 @@ const (
 	turnLanes = 256
 )
 
-// turnAxis returns the axis along which some load is better read than along the
-// lanes, or -1.
-func turnAxis(s *kernel.Stage) int {
-	if s.Reducer() != nil || len(s.Extents) < 2 || s.Extents[s.Lane] < 8 {
+// turnBlock returns the size of a stage's turned blocks. A reduction needs whole
+// rows, and takes at least a cache line of each column.
+func turnBlock(s *kernel.Stage) (rows, lanes int) {
+	if s.Reducer() == nil {
+		return turnRows, turnLanes
+	}
+	lanes = s.Extents[s.Lane]
+	return min(prim.RoundUp(prim.CeilDiv(turnRows*turnLanes, lanes), 16), turnRows), lanes
+}
+
+// denseAxis returns an axis of at least that many bytes along which some load is
+// contiguous, though it is not along the lanes; or -1.
+func denseAxis(s *kernel.Stage, bytes int) int {
+	if s.Reducer() != nil && s.Lane != s.Parallel || len(s.Extents) < 2 || s.Extents[s.Lane] < 8 {
 		return -1
 	}
 	for _, v := range s.Values {
 		if v.Op == prim.Input && v.DType.Size() >= 4 {
 			strides := s.Accesses[v.At].Strides
-			if axis := slices.Index(strides, 1); axis >= 0 && axis != s.Lane && strides[s.Lane] != 0 && s.Extents[axis] >= 4 {
+			if axis := slices.Index(strides, 1); axis >= 0 && axis != s.Lane && strides[s.Lane] != 0 && s.Extents[axis]*v.DType.Size() >= bytes {
 				return axis
 			}
 		}
@@ -41,9 +51,14 @@ func turnAxis(s *kernel.Stage) int {
 	return -1
 }
 
+// turnAxis returns the axis along which to transpose, or -1. If it were shorter,
+// the lanes would share cache lines and need no help.
+func turnAxis(s *kernel.Stage) int { return denseAxis(s, lineBytes) }
+
 // turn finds the loads to transpose and changes their steps. It returns the
 // scratch memory that they need.
 func (b *builder) turn(l *loop, s *kernel.Stage, steps [][3]int) (bytes int, err error) {
+	l.turnRows, l.turnLanes = turnBlock(s)
 	for i, st := range l.streams {
 		uses := func(op prim.Op) bool {
 			return slices.ContainsFunc(s.Values, func(v kernel.Value) bool { return v.Op == op && v.At == i })
@@ -52,21 +67,21 @@ func (b *builder) turn(l *loop, s *kernel.Stage, steps [][3]int) (bytes int, err
 			continue
 		}
 		// An odd number of cache lines keeps the rows from sharing sets.
-		row := (prim.CeilDiv(min(turnLanes, s.Extents[l.lane])*st.size, 64) | 1) * 64
+		row := (prim.CeilDiv(min(l.turnLanes, s.Extents[l.lane])*st.size, 64) | 1) * 64
 		t := turned{access: i, block: gemm.Matrix{At: uintptr(bytes), Row: row, Col: st.size}}
 		if t.kernels, err = b.blocks(st.size); err != nil {
 			return 0, err
 		}
 		l.turned, steps[i] = append(l.turned, t), [3]int{row, st.size}
-		bytes += row * min(turnRows, s.Extents[l.row])
+		bytes += row * min(l.turnRows, s.Extents[l.row])
 	}
 	return bytes, nil
 }
 
 func (l *loop) runTurned(w *worker, f vec.Frame, rows, lanes int) {
-	for lane := 0; lane < lanes; lane += turnLanes {
-		for row := 0; row < rows; row += turnRows {
-			height, width := min(turnRows, rows-row), min(turnLanes, lanes-lane)
+	for lane := 0; lane < lanes; lane += l.turnLanes {
+		for row := 0; row < rows; row += l.turnRows {
+			height, width := min(l.turnRows, rows-row), min(l.turnLanes, lanes-lane)
 			l.aim(w, f, row, lane, 0)
 			for _, t := range l.turned {
 				strides := l.streams[t.access].strides

@@ -138,7 +138,7 @@ func TestProductsOfHalvesAndOfBatches(t *testing.T) {
 }
 
 func TestLongRunningSums(t *testing.T) {
-	for _, a := range []naive.Array{whole("float32", 2, 9001), whole("int32", 150001, 2), whole("float64", 3, 700, 5)} {
+	for _, a := range []naive.Array{whole("float32", 2, 9001), whole("int32", 150001, 2), whole("float64", 3, 700, 5), whole("float32", 70, 2100)} {
 		lt.OnEach(t, func(t *testing.T, dev *device.Device) {
 			for axis := range a.Shape {
 				check(t, fmt.Sprint(a.Shape, axis), lt.Upload(dev, a).CumSum(axis), a.CumSum(axis), 0)

@@ -34,16 +34,24 @@ func (mv *Mover) Move(to, from Matrix, rows, cols int) {
 		}
 		return
 	}
-	if groups := rows * size / 16; from.Row == size && groups > 0 {
-		done, whole := groups*16/size, cols-cols%shape.Lanes
-		for col := 0; col < whole; col += shape.Lanes {
-			mv.args = Copy{From: from.From(0, col).At, FromRow: uintptr(from.Col), To: to.From(0, col).At, ToStep: uintptr(to.Row), Groups: groups}
-			mv.Kernels.Transpose(&mv.args)
-		}
-		each(size, to.From(done, 0), from.From(done, 0), rows-done, whole, false)
-		to, from, cols = to.From(0, whole), from.From(0, whole), cols-whole
+	group := 16 / size
+	if from.Row != size || rows < group || cols < shape.Lanes {
+		each(size, to, from, rows, cols, false)
+		return
 	}
-	each(size, to, from, rows, cols, false)
+	// The last rows and columns move back until they fill a block, so some are copied twice.
+	for col := 0; col < cols; col += shape.Lanes {
+		col := min(col, cols-shape.Lanes)
+		mv.transpose(to.From(0, col), from.From(0, col), rows/group)
+		if rows%group > 0 {
+			mv.transpose(to.From(rows-group, col), from.From(rows-group, col), 1)
+		}
+	}
+}
+
+func (mv *Mover) transpose(to, from Matrix, groups int) {
+	mv.args = Copy{From: from.At, FromRow: uintptr(from.Col), To: to.At, ToStep: uintptr(to.Row), Groups: groups}
+	mv.Kernels.Transpose(&mv.args)
 }
 
 // each copies or adds elements one at a time.

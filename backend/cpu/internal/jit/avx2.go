@@ -6,15 +6,19 @@ import "github.com/lullgraph/lull/backend/cpu/internal/vec"
 type avx2 struct{ x86 }
 
 const (
-	vblendvps       = m0F3A | 0x4a
-	vpmuludq        = m0F | p66 | 0xf4
-	vpackusdw       = m0F38 | 0x2b
-	vpackuswb       = m0F | p66 | 0x67
-	vmovdStore      = m0F | p66 | 0x7e
-	vmovqStore      = m0F | p66 | 0xd6
-	vmaskmovpsLoad  = m0F38 | 0x2c
-	vmaskmovpsStore = m0F38 | 0x2e
-	evenLanes       = 0x08 // as a shuffle: elements 0 and 2 first
+	vblendvps      = m0F3A | 0x4a
+	vblendps       = m0F3A | 0x0c
+	vextractps     = m0F3A | 0x17
+	vextractf128   = m0F3A | 0x19
+	vmovlpsStore   = m0F | 0x13
+	vmovhpsStore   = m0F | 0x17
+	vpmuludq       = m0F | p66 | 0xf4
+	vpackusdw      = m0F38 | 0x2b
+	vpackuswb      = m0F | p66 | 0x67
+	vmovdStore     = m0F | p66 | 0x7e
+	vmovqStore     = m0F | p66 | 0xd6
+	vmaskmovpsLoad = m0F38 | 0x2c
+	evenLanes      = 0x08 // as a shuffle: elements 0 and 2 first
 )
 
 func (x *avx2) op(op vec.Op, t vec.Type, dst vreg, src [3]vreg, imm int) {
@@ -99,11 +103,6 @@ func (x *avx2) loadMasked(dst vreg, src mem, size, lanes int, mask mem) {
 	x.vex(vmaskmovpsLoad, size*lanes, dst, x.temp(0), memory(src))
 }
 
-func (x *avx2) storeMasked(dst mem, src vreg, size, lanes int, mask mem) {
-	x.loadVector(x.temp(0), mask, 4, 8)
-	x.vex(vmaskmovpsStore, size*lanes, src, x.temp(0), memory(dst))
-}
-
 func (x *avx2) gather(dst vreg, base gpr, offsets vreg, size int, wide bool, mask *mem) {
 	wanted, result := x.temp(0), x.temp(1)
 	if mask != nil {
@@ -114,4 +113,41 @@ func (x *avx2) gather(dst vreg, base gpr, offsets vreg, size int, wide bool, mas
 	x.shared(vec.Xor, vec.I32, result, [3]vreg{result, result}, 0)
 	x.vex(gatherCode(size, wide), 32, result, wanted, memory(at(base, 0).by(gpr(offsets))))
 	x.moveVector(dst, result)
+}
+
+// eachApart calls f with the address of each lane, and moves from after every second.
+func (x *avx2) eachApart(from, step gpr, lanes int, f func(lane int, element mem)) {
+	for lane := 0; lane < lanes; lane += 2 {
+		if lane > 0 {
+			x.addTwice(from, step)
+		}
+		f(lane, at(from, 0))
+		f(lane+1, at(from, 0).by(step))
+	}
+}
+
+func (x *avx2) loadApart(dst vreg, from, step gpr, size, lanes int) {
+	x.eachApart(from, step, lanes, func(lane int, element mem) {
+		if lane == 0 {
+			x.broadcast(dst, element, size)
+			return
+		}
+		x.broadcast(x.temp(0), element, size)
+		x.fullImm(vblendps+opcode(size/8), dst, dst, x.temp(0), 1<<lane) // or vblendpd
+	})
+}
+
+func (x *avx2) storeApart(from, step gpr, src vreg, size, lanes int) {
+	x.eachApart(from, step, lanes, func(lane int, element mem) {
+		if lane*size == 16 {
+			x.fullImm(vextractf128, src, 0, x.temp(0), 1)
+			src = x.temp(0)
+		}
+		if size == 8 {
+			x.vex([...]opcode{vmovlpsStore, vmovhpsStore}[lane%2], 16, src, 0, memory(element))
+			return
+		}
+		x.vex(vextractps, 16, src, 0, memory(element))
+		x.imm8(lane % 4)
+	})
 }

@@ -69,7 +69,7 @@ func (x *avx512) loadMasked(dst vreg, src mem, size, lanes int, _ mem) {
 	}
 }
 
-func (x *avx512) storeMasked(dst mem, src vreg, size, lanes int, _ mem) {
+func (x *avx512) storeMasked(dst mem, src vreg, size, lanes int) {
 	x.storeWith(kTail, dst, src, size, lanes)
 }
 

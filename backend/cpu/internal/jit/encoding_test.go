@@ -227,7 +227,7 @@ func TestVectorMemoryAccesses(t *testing.T) {
 			"vpslld Vt,Vd,0x18; vpsrld Vt,Vt,0x18; " + pack + "vpackuswb Vt,Vt,Vt; vmovq Q:$m,Xt; " +
 			"vpslld Vt,Vd,0x10; vpsrld Vt,Vt,0x10; " + pack + "vmovq Q:$m,Xt; vmovups YMM:$m,Vd; vmovups YMM:$m,Vd; " +
 			"vmovntps YMM:$m,Vd; vbroadcastss Vd,D:$m; vbroadcastsd Vd,Q:$m; vinsertf128 Vd,Vd,XMM:$m,0x1" +
-			strings.Repeat("; vmovups Vt,YMM:$m; vmaskmovps Vd,Vt,YMM:$m; vmovups Vt,YMM:$m; vmaskmovps YMM:$m,Vt,Vd", 2) + "; " +
+			strings.Repeat("; vmovups Vt,YMM:$m; vmaskmovps Vd,Vt,YMM:$m", 2) + "; " +
 			"vpcmpeqd Vt,Vt,Vt; vpxor Vu,Vu,Vu; vpgatherdd Vu,D:[$base+Va*1$zero],Vt; vmovaps Vd,Vu; " +
 			"vmovups Vt,YMM:$m; vpxor Vu,Vu,Vu; vpgatherqd Xu,D:[$base+Va*1$zero],Xt; vmovaps Vd,Vu; " +
 			"vpcmpeqd Vt,Vt,Vt; vpxor Vu,Vu,Vu; vpgatherqq Vu,Q:[$base+Va*1$zero],Vt; vmovaps Vd,Vu",
@@ -252,7 +252,9 @@ func TestVectorMemoryAccesses(t *testing.T) {
 			for _, s := range shapes {
 				if masked.masks(s[0]) {
 					masked.loadMasked(r[0], m, s[0], s[1], m)
-					masked.storeMasked(m, r[0], s[0], s[1], m)
+				}
+				if storer, ok := l.machine.(maskStorer); ok {
+					storer.storeMasked(m, r[0], s[0], s[1])
 				}
 			}
 			masked.gather(r[0], m.base, r[1], 4, false, nil)
@@ -262,4 +264,31 @@ func TestVectorMemoryAccesses(t *testing.T) {
 		}
 		l.check(t)
 	}
+}
+
+func TestLanesThatMoveInPieces(t *testing.T) {
+	const text = "vbroadcastss Vd,D:$0; vbroadcastss Vt,D:$1; vblendps Vd,Vd,Vt,0x2; $next; " +
+		"vbroadcastss Vt,D:$0; vblendps Vd,Vd,Vt,0x4; vbroadcastss Vt,D:$1; vblendps Vd,Vd,Vt,0x8; " +
+		"vbroadcastsd Vd,Q:$0; vbroadcastsd Vt,Q:$1; vblendpd Vd,Vd,Vt,0x2; " +
+		"vextractps D:$0,Xd,0x0; vextractps D:$1,Xd,0x1; $next; vextractps D:$0,Xd,0x2; vextractps D:$1,Xd,0x3; " +
+		"vmovlps Q:$0,Xd; vmovhps Q:$1,Xd; $next; vextractf128 Xt,Vd,0x1; vmovlps Q:$0,Xt; vmovhps Q:$1,Xt; " +
+		"vmovd D:$0,Xd; vmovq Q:$0,Xd; vmovups XMM:$0,Xd"
+	l := listing{machine: AVX2.machine()}
+	strided := l.machine.(strider)
+	gprs, _ := l.registers()
+	for i, from := range gprs {
+		step := gprs[(i+5)%len(gprs)]
+		r, names := vectorNames(AVX2, i, 4, mem{})
+		strided.loadApart(r[0], from, step, 4, 4)
+		strided.loadApart(r[0], from, step, 8, 2)
+		strided.storeApart(from, step, r[0], 4, 4)
+		strided.storeApart(from, step, r[0], 8, 4)
+		for lanes := 1; lanes <= 4; lanes *= 2 {
+			l.storeVector(at(from, 0), r[0], 4, lanes)
+		}
+		second := at(from, 0).by(step).String()
+		next := "lea " + from.String() + "," + strings.Replace(second, "*1", "*2", 1)
+		l.expect(strings.NewReplacer("$0", at(from, 0).String(), "$1", second, "$next", next).Replace(text), names)
+	}
+	l.check(t)
 }

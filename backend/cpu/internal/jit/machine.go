@@ -122,9 +122,21 @@ type masker interface {
 	masks(size int) bool
 	beginMask(mask vreg, size int)
 	loadMasked(dst vreg, src mem, size, lanes int, mask mem)
-	storeMasked(dst mem, src vreg, size, lanes int, mask mem)
 	// gather loads elements of 4 or 8 bytes, in all lanes if mask is nil.
 	gather(dst vreg, base gpr, offsets vreg, size int, wide bool, mask *mem)
+}
+
+// maskStorer is a masker whose masked stores are fast on every processor. AVX2's are
+// not on AMD's.
+type maskStorer interface {
+	storeMasked(dst mem, src vreg, size, lanes int)
+}
+
+// strider is a machine that moves evenly spaced elements of 4 or 8 bytes faster
+// one by one than with its gather. Both methods change from.
+type strider interface {
+	loadApart(dst vreg, from, step gpr, size, lanes int)
+	storeApart(from, step gpr, src vreg, size, lanes int)
 }
 
 // whileAtLeast emits body, which must lower r, for as long as r ≥ n.

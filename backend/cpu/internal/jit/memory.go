@@ -39,6 +39,19 @@ func (b *block) flat(m mem) gpr {
 	return b.temp[0]
 }
 
+// point puts an address in temp[0].
+func (b *block) point(m mem) {
+	if r := b.flat(m); r != b.temp[0] {
+		b.m.move(b.temp[0], r)
+	}
+}
+
+// walk puts a cursor's first element in temp[0], and the step to the next in temp[1].
+func (b *block) walk(c int, first mem) {
+	b.point(first)
+	b.m.load(b.temp[1], b.cursorWord(c, vec.CursorLane), 8)
+}
+
 // lookAhead prefetches, once for each cache line, for a cursor that has the hint.
 func (b *block) lookAhead(in *vec.Instr, vector int, from mem) {
 	if b.hints.Ahead>>in.Imm&1 != 0 && vector*b.lanes*b.p.Cursors[in.Imm].Size%64 == 0 {
@@ -50,6 +63,7 @@ func (b *block) read(in *vec.Instr, vector int, dst, offsets vreg) {
 	m, cursor, from := b.m, b.p.Cursors[in.Imm], b.address(int(in.Imm), vector)
 	size, lane := cursor.Size, max(cursor.Size, 4)
 	masked, canMask := m.(masker)
+	strided, canStride := m.(strider)
 	whole := !b.tail || b.overlaps
 	switch mask := b.partial[lane/8]; {
 	case in.Op == vec.Position:
@@ -67,6 +81,9 @@ func (b *block) read(in *vec.Instr, vector int, dst, offsets vreg) {
 		m.loadVector(dst, from, size, b.lanes)
 	case in.Op == vec.Load && canMask && masked.masks(size):
 		masked.loadMasked(dst, from, size, b.lanes, mask)
+	case in.Op == vec.Gather && canStride && size >= 4 && !b.tail && !cursor.Indexed:
+		b.walk(int(in.Imm), from)
+		strided.loadApart(dst, b.temp[0], b.temp[1], size, b.lanes)
 	case in.Op == vec.Gather && canMask && size >= 4 && b.tail:
 		masked.gather(dst, b.flat(from), offsets, size, b.p.Wide, &mask)
 	case in.Op == vec.Gather && canMask && size >= 4:
@@ -83,7 +100,8 @@ func (b *block) read(in *vec.Instr, vector int, dst, offsets vreg) {
 func (b *block) write(in *vec.Instr, vector int, src, offsets vreg) {
 	m, to, size := b.m, b.address(int(in.Imm), vector), b.p.Cursors[in.Imm].Size
 	lane := max(size, 4)
-	masked, canMask := m.(masker)
+	masked, canMask := m.(maskStorer)
+	strided, canStride := m.(strider)
 	one := func(element, staged mem) {
 		m.load(b.carry, staged, lane)
 		m.store(element, b.carry, size)
@@ -97,11 +115,34 @@ func (b *block) write(in *vec.Instr, vector int, src, offsets vreg) {
 	case in.Op == vec.Store && (!b.tail || b.overlaps):
 		b.lookAhead(in, vector, to)
 		m.storeVector(to, src, size, b.lanes)
-	case in.Op == vec.Store && canMask && masked.masks(size):
-		masked.storeMasked(to, src, size, b.lanes, b.partial[lane/8])
+	case in.Op == vec.Store && canMask:
+		masked.storeMasked(to, src, size, b.lanes)
+	case in.Op == vec.Store && canStride && size >= 4:
+		b.byHalves(to, src, size)
+	case in.Op == vec.Scatter && canStride && size >= 4 && !b.tail:
+		b.walk(int(in.Imm), to)
+		strided.storeApart(b.temp[0], b.temp[1], src, size, b.lanes)
 	default:
 		b.save(b.staging[0], src)
 		b.byLane(in, to, offsets, one)
+	}
+}
+
+// byHalves stores the lanes that are left of a row: half a vector if there are that
+// many, then a quarter, and so on.
+func (b *block) byHalves(to mem, src vreg, size int) {
+	m, rest, next, left := b.m, b.take(), b.temp[0], b.temp[1]
+	m.moveVector(rest, src)
+	b.point(to)
+	m.move(left, b.left)
+	for lanes := b.lanes / 2; lanes > 0; lanes /= 2 {
+		skip := m.branch(left, below, lanes)
+		if m.storeVector(at(next, 0), rest, size, lanes); lanes > 1 {
+			m.swap(rest, rest, lanes*size)
+			m.addImm(next, lanes*size)
+			m.addImm(left, -lanes)
+		}
+		m.aim(skip, len(m.code()))
 	}
 }
 

@@ -114,6 +114,13 @@ func (x *x86) store(dst mem, src gpr, size int) {
 func (x *x86) move(dst, src gpr) { x.scalar(true, dst, register(src), 0x8b) }
 func (x *x86) add(dst, src gpr)  { x.scalar(true, dst, register(src), 0x03) }
 
+// addTwice is a lea, with a scale of 2 in the SIB byte, which is its fourth.
+func (x *x86) addTwice(dst, src gpr) {
+	start := len(x.buf)
+	x.scalar(true, dst, memory(at(dst, 0).by(src)), 0x8d)
+	x.buf[start+3] |= 1 << 6
+}
+
 // withImm emits add (extension 0) or cmp (7).
 func (x *x86) withImm(extension, r gpr, n int) {
 	if n == int(int8(n)) {

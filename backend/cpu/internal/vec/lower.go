@@ -105,7 +105,7 @@ func (l *lowerer) value(v *kernel.Value) val {
 // cursor adds a cursor, and returns it with the level at which it changes.
 func (l *lowerer) cursor(access, size int) (int, Level) {
 	layout := l.layouts[access]
-	l.Cursors = append(l.Cursors, Cursor{access, size, layout.Lanes, layout.Steps})
+	l.Cursors = append(l.Cursors, Cursor{Access: access, Size: size, Lanes: layout.Lanes, Steps: layout.Steps})
 	l.wide = l.wide || layout.Far
 	level := PerCall
 	switch {
@@ -150,6 +150,7 @@ func (l *lowerer) load(v *kernel.Value, t Type) val {
 		}
 		return l.emit(Load, t, c, level, lanes == Fixed)
 	}
+	l.Cursors[c].Indexed = true
 	index, stride := l.values[v.In[0]], v.Imm*uint64(v.DType.Size())
 	offset := index.mul(index.bits(stride))
 	if bits.OnesCount64(stride) == 1 {

@@ -146,6 +146,8 @@ type Cursor struct {
 	Size   int // of an element; 1 for a position
 	Lanes  Stride
 	Steps  bool // it moves along the reduced axis of the Across form
+	// Indexed says that the offsets of its lanes come from data, and are not evenly spaced.
+	Indexed bool
 }
 
 // Reducer is an accumulator. A float Min or Max keeps any NaN.
@@ -199,7 +201,7 @@ func (p *Program) Key() string {
 	flag := map[bool]int{true: 1}
 	put(int(p.Form), flag[p.Wide], len(p.Cursors), len(p.Reducers), len(p.Words))
 	for _, c := range p.Cursors {
-		put(c.Size, int(c.Lanes), flag[c.Steps])
+		put(c.Size, int(c.Lanes), flag[c.Steps], flag[c.Indexed])
 	}
 	for _, r := range p.Reducers {
 		put(int(r.Op), int(r.Type), int(r.Identity), flag[r.Begun])
