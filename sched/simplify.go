@@ -154,8 +154,8 @@ func (r *rewriter) inFloat32(in flat.Instr) int {
 	return r.cast(r.rewrite(in), half)
 }
 
-// reuses reports whether a product is of floats, and uses each element of both
-// operands more than once.
+// reuses reports whether a product is of floats, and uses the elements of both
+// operands often enough to pack them.
 func (r *rewriter) reuses(in flat.Instr) bool {
 	rank := len(in.Shape)
 	a, b := r.instrs[in.In[0]].Shape, r.instrs[in.In[1]].Shape
@@ -163,7 +163,8 @@ func (r *rewriter) reuses(in flat.Instr) bool {
 	if prim.Count(b[:rank-2]) == 1 { // one matrix serves the whole batch
 		m = prim.Count(a[:rank-1])
 	}
-	return in.DType.IsFloat() && m > 1 && in.Shape[rank-1] > 1 && a[rank-1] > tinyAxis
+	n := in.Shape[rank-1]
+	return in.DType.IsFloat() && min(m, n) > 1 && max(m, n) > tinyAxis && a[rank-1] > tinyAxis
 }
 
 // sumOfProducts writes any other product in a form that fuses with its
