@@ -27,9 +27,9 @@ const spinTime = 200 * time.Microsecond
 
 // job is one run of a launch.
 type job struct {
-	launch    *launch
-	args      *driver.Args
-	streaming bool
+	launch *launch
+	args   *driver.Args
+	manner manner
 	// Each thread begins with its own range of tiles, so that in the next launch
 	// it finds the same data in its cache. Then it takes from the others.
 	ranges []tileRange
@@ -66,7 +66,7 @@ func (c *crew) runTiles(l *launch, w *worker) error {
 		return nil
 	}
 	tiles := l.tiles - first
-	j := &job{launch: l, args: w.args, streaming: w.streaming, ranges: make([]tileRange, min(c.threads, tiles))}
+	j := &job{launch: l, args: w.args, manner: w.manner, ranges: make([]tileRange, min(c.threads, tiles))}
 	j.left.Store(int64(tiles))
 	for i := range j.ranges {
 		j.ranges[i].next.Store(int64(first + tiles/len(j.ranges)*i + min(i, tiles%len(j.ranges))))
@@ -103,7 +103,7 @@ func (c *crew) help(id int) {
 		if j := c.current.Load(); j != nil && j != last {
 			w := spareWorkers.Get().(*worker)
 			// A helper that gets no scratch memory leaves the tiles to the others.
-			if last = j; w.begin(j.launch, j.args, j.streaming) == nil {
+			if last = j; w.begin(j.launch, j.args, j.manner) == nil {
 				j.work(w, id)
 				w.end()
 			}

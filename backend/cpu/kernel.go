@@ -104,11 +104,11 @@ func (b *builder) stage(s *kernel.Stage) (runner, error) {
 func (l *launch) run(args *driver.Args) error {
 	w := spareWorkers.Get().(*worker)
 	defer spareWorkers.Put(w)
-	var streaming, timed bool
+	how, timed := cached, false
 	if l.trial != nil {
-		streaming, timed = l.trial.next()
+		how, timed = l.trial.next()
 	}
-	if err := w.begin(l, args, streaming); err != nil {
+	if err := w.begin(l, args, how); err != nil {
 		return err
 	}
 	defer w.end()
@@ -120,7 +120,7 @@ func (l *launch) run(args *driver.Args) error {
 		return err
 	}
 	if timed {
-		l.trial.report(streaming, time.Since(start))
+		l.trial.report(how, time.Since(start))
 	}
 	w.origin, w.tile = w.origin[:0], w.tile[:0]
 	for _, s := range l.tail {

@@ -181,7 +181,7 @@ func (l *loop) run(w *worker) error {
 		switch {
 		case l.turned != nil:
 			l.runTurned(w, f, rows, lanes)
-		case l.streamer != nil && w.streaming:
+		case l.streamer != nil && w.manner != cached:
 			l.runStreaming(w, f, rows, lanes)
 		case l.resumes:
 			for step := 0; step < steps; step += resumeSteps {

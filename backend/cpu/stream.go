@@ -1,10 +1,7 @@
 package cpu
 
 import (
-	"math/bits"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/lullgraph/lull/backend/cpu/internal/jit"
 	"github.com/lullgraph/lull/backend/cpu/internal/vec"
@@ -15,8 +12,9 @@ import (
 // That saves reading each line before it is written, and loses if the result
 // would have stayed in a cache. The two forms give the same bits.
 type streamer struct {
-	lines, ends *jit.Loop // for whole cache lines, and for what is left of a row
-	stores      []int     // accesses
+	lines  [manners]*jit.Loop // for whole cache lines
+	ends   *jit.Loop          // for what is left of a row
+	stores []int              // accesses
 }
 
 const (
@@ -24,7 +22,9 @@ const (
 	lineBytes   = 64
 )
 
-func (s *streamer) frameLen() int { return max(s.lines.FrameLen(), s.ends.FrameLen()) }
+func (s *streamer) frameLen() int {
+	return max(s.lines[streamed].FrameLen(), s.lines[unaided].FrameLen(), s.ends.FrameLen())
+}
 
 // streamer returns nil if l has nothing to stream.
 func (b *builder) streamer(l *loop, stage *kernel.Stage, hints jit.Hints) (s *streamer, err error) {
@@ -46,8 +46,13 @@ func (b *builder) streamer(l *loop, stage *kernel.Stage, hints jit.Hints) (s *st
 	if s.stores == nil {
 		return nil, nil
 	}
-	if s.lines, err = b.compiler.loop(l.program, hints); err != nil {
+	if s.lines[streamed], err = b.compiler.loop(l.program, hints); err != nil {
 		return nil, err
+	}
+	if s.lines[unaided] = s.lines[streamed]; hints.Ahead != 0 {
+		if s.lines[unaided], err = b.compiler.loop(l.program, jit.Hints{Stream: hints.Stream}); err != nil {
+			return nil, err
+		}
 	}
 	hints.Stream, b.streams = 0, true
 	s.ends, err = b.compiler.loop(l.program, hints)
@@ -81,48 +86,8 @@ func (l *loop) runStreaming(w *worker, f vec.Frame, rows, lanes int) {
 		for i, part := range [...][2]int{{0, head}, {head, head + body}, {head + body, lanes}} {
 			if part[1] > part[0] {
 				l.aim(w, f, row, part[0], 0)
-				l.call(w, [...]*jit.Loop{s.ends, s.lines, s.ends}[i], f, together, part[1]-part[0], 1)
+				l.call(w, [...]*jit.Loop{s.ends, s.lines[w.manner], s.ends}[i], f, together, part[1]-part[0], 1)
 			}
 		}
 	}
-}
-
-// trial finds out whether a launch is faster with streaming. How much cache a
-// program really has depends on its neighbours, so no size tells that.
-type trial struct {
-	mu     sync.Mutex
-	runs   int
-	least  [2]time.Duration // without and with
-	stream bool
-}
-
-// A trial is trialRuns runs each way, in a row so that the caches settle. The
-// first begins with the second run, and there is another after each 16-fold.
-const trialRuns = 3
-
-// next says how to run now, and whether to report the time.
-func (t *trial) next() (stream, timed bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.runs++
-	since := t.runs - max(1<<((bits.Len(uint(t.runs))-1)&^3), 2)
-	if t.runs == 1 || since >= 2*trialRuns {
-		return t.stream, false
-	}
-	if since == 0 {
-		t.least = [2]time.Duration{time.Hour, time.Hour}
-	}
-	return since >= trialRuns, true
-}
-
-func (t *trial) report(stream bool, took time.Duration) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	least := &t.least[0]
-	if stream {
-		least = &t.least[1]
-	}
-	*least = min(*least, took)
-	// A tie goes to the caches, which the next kernel may read from.
-	t.stream = t.least[1] < t.least[0]-t.least[0]/16
 }

@@ -17,7 +17,7 @@ import (
 // worker is what one goroutine needs to run tiles.
 type worker struct {
 	args          *driver.Args
-	streaming     bool
+	manner        manner
 	origin, tile  []int   // of the shared axes
 	kept, passing uintptr // the two parts of scratch
 	scratch       hostmem.Region
@@ -36,7 +36,7 @@ type worker struct {
 var spareWorkers = sync.Pool{New: func() any { return new(worker) }}
 
 // begin prepares w for the tiles of one launch.
-func (w *worker) begin(l *launch, args *driver.Args, streaming bool) error {
+func (w *worker) begin(l *launch, args *driver.Args, how manner) error {
 	if need := l.kept + l.passing; need > w.scratch.Size {
 		// Past a few pages, a huge page is cheaper to fill, and packed blocks in it
 		// do not collide in the cache.
@@ -52,7 +52,7 @@ func (w *worker) begin(l *launch, args *driver.Args, streaming bool) error {
 		w.scratch.Unmap()
 		w.scratch, w.cleanup = region, runtime.AddCleanup(w, hostmem.Region.Unmap, region)
 	}
-	w.streaming = streaming
+	w.manner = how
 	w.args, w.kept, w.passing = args, w.scratch.Addr, w.scratch.Addr+uintptr(l.kept)
 	w.origin, w.tile, w.packed = sized(w.origin, len(l.shared)), sized(w.tile, len(l.shared)), w.packed[:0]
 	return nil

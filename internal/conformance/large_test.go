@@ -46,14 +46,14 @@ func TestProductsOfEveryLayout(t *testing.T) {
 	}
 }
 
-// The CPU streams results in some of the first runs, to time both ways.
+// The CPU streams results in some of the first runs, to time each way.
 func TestLargeResultsOnEveryRun(t *testing.T) {
 	for _, width := range []int{1024, 1027} {
 		a := whole("float32", 1030, width+1)
 		want := a.Slice(1, 1, width+1).Binary("Add", a.Slice(1, 0, width))
 		run := func(t *testing.T, dev *device.Device) {
 			x := lt.Upload(dev, a)
-			for range 6 {
+			for range 9 {
 				sum, tx := x.Slice(1, 1, ops.End).Add(x.Slice(1, 0, -1)), txn.New()
 				plain, negated := lt.Mark(tx, sum), lt.Mark(tx, sum.Neg().Neg())
 				lt.Commit(t, tx)
